@@ -1,0 +1,15 @@
+//! The insides of the `yeanay` program. They are not a stable interface; see docs/architecture.md.
+
+pub mod analysis;
+pub mod model;
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(8785),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

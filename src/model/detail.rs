@@ -1,0 +1,76 @@
+//! A proposal with its contents, and what today's policy makes of it.
+
+use super::action::Action;
+use super::checks::{Check, CheckStatus};
+use super::edit::{self, Change};
+use super::policy::{Case, Guidance, Policy, Precedent, Verdict};
+use super::proposal::Proposal;
+use super::time::Time;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Detail {
+    pub proposal: Proposal,
+    pub action: Action,
+    /// The action as it was proposed, if it has been edited.
+    pub original: Option<Action>,
+    /// The revision before this one, or the action of the proposal that this one replaced.
+    pub previous: Option<Action>,
+    pub rationale: Option<String>,
+    pub checks: Vec<Check>,
+    pub guidance: Guidance,
+    /// Why the action may not be approved or run now.
+    pub blocker: Option<String>,
+    pub note: Option<String>,
+}
+
+impl Detail {
+    /// What an executor must change in its own copy of the params to get the current revision.
+    pub fn changes(&self) -> Vec<Change> {
+        let original = self.original.as_ref();
+        original
+            .map(|original| edit::differences(original.params(), self.action.params()))
+            .unwrap_or_default()
+    }
+}
+
+/// Policy is read again at each decision and at redeem, so tightening it takes effect at once.
+pub fn blocker(
+    policy: &Policy,
+    proposal: &Proposal,
+    action: &Action,
+    checks: &[Check],
+    now: Time,
+) -> Option<String> {
+    // Precedent was weighed at entry, and its result is in the proposal's own ruling.
+    let precedent = Precedent { approved_before: true, ..Precedent::default() };
+    let runs_argv = proposal.source.runs_argv();
+    let today = policy.rule(&Case {
+        action,
+        violation: None,
+        runs_argv,
+        edited: false,
+        checks,
+        precedent,
+        now,
+    });
+    if today.verdict == Verdict::Refuse {
+        return Some(format!("policy now refuses it, because {}", today.because));
+    }
+    if let Some(ruling) = [&proposal.ruling, &today]
+        .into_iter()
+        .find(|ruling| ruling.verdict == Verdict::SecondReviewer)
+    {
+        return Some(format!(
+            "it needs a second reviewer, and so a team server, because {}",
+            ruling.because
+        ));
+    }
+    let check = checks.iter().find(|check| check.blocks_approval())?;
+    let status = match check.status {
+        CheckStatus::Failed => "failed",
+        CheckStatus::Stale => "has not run since the edit",
+        CheckStatus::Unverified => "is unverified",
+        CheckStatus::NotRun | CheckStatus::Passed => "has not run",
+    };
+    Some(format!("the required check {} {status}", check.name))
+}

@@ -1,0 +1,110 @@
+//! Makes the record of a new proposal.
+
+use super::policy::{Ruling, Terms};
+use super::proposal::{Earlier, Headline, Proposal, Relation, Session, Source, State};
+use super::submission::Submission;
+use super::time::Time;
+
+/// A submission whose action has its defaults filled in and its secrets masked.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub submission: Submission,
+    pub defaulted: Vec<String>,
+    pub headline: Headline,
+    pub terms: Terms,
+    pub proposer: String,
+    pub source: Source,
+    pub waiter: Option<Session>,
+}
+
+impl Entry {
+    /// The record as it stands before [`Proposal::enter`].
+    pub fn proposal(
+        &self,
+        id: String,
+        ruling: Ruling,
+        earlier: Option<Earlier>,
+        now: Time,
+    ) -> Proposal {
+        let expires_at = now + self.terms.expires_in;
+        Proposal {
+            id,
+            state: State::Pending,
+            version: 1,
+            action_type: self.submission.action.type_name().to_owned(),
+            digest: self.submission.action.digest(),
+            superseded: Vec::new(),
+            headline: self.headline.clone(),
+            defaulted: self.defaulted.clone(),
+            proposer: self.proposer.clone(),
+            key: self.submission.key.clone(),
+            origin: self.submission.origin.clone(),
+            source: self.source.clone(),
+            terms: self.terms.clone(),
+            ruling,
+            earlier,
+            evidence: self.submission.checks.len(),
+            created_at: now,
+            presented_at: None,
+            opened_at: None,
+            decided_at: None,
+            executed_at: None,
+            expires_at: self.source.gives_up_at.map_or(expires_at, |limit| expires_at.min(limit)),
+            lapses_at: None,
+            waiter: self.waiter.clone(),
+            claim: None,
+            decision: None,
+            outcome: None,
+        }
+    }
+}
+
+/// The newest proposals by the same proposer that a new one may be a retry or repeat of.
+#[derive(Debug, Default)]
+pub struct Kin {
+    /// The same key, and some revision with the same digest.
+    pub same_key_and_action: Option<Proposal>,
+    pub same_key: Option<Proposal>,
+    /// The same run and original digest.
+    pub same_run_and_action: Option<Proposal>,
+}
+
+impl Kin {
+    /// The proposal that answers a keyed retry. A refusal stands only under the same policy.
+    pub fn retried(&self, ruling: &Ruling) -> Option<&Proposal> {
+        let stands =
+            |earlier: &&Proposal| earlier.state != State::Refused || earlier.ruling == *ruling;
+        self.same_key_and_action.as_ref().filter(|earlier| earlier.answers_retries()).filter(stands)
+    }
+
+    /// The pending proposal that a different action under its key replaces.
+    pub fn replaced(&self) -> Option<&Proposal> {
+        self.same_key.as_ref().filter(|earlier| earlier.state == State::Pending)
+    }
+
+    /// Whether a reviewer has already said no to this very action, by rejecting or changing it.
+    pub fn overruled(&self) -> bool {
+        [&self.same_key_and_action, &self.same_run_and_action].into_iter().flatten().any(
+            |earlier| {
+                let approved_as_sent = earlier.decision.as_ref().is_some_and(|decision| {
+                    decision.approved && decision.digest == earlier.original_digest()
+                });
+                let inherited = earlier.earlier.as_ref().is_some_and(|link| link.overruled);
+                !approved_as_sent
+                    && (earlier.state == State::Rejected || earlier.revision() > 1 || inherited)
+            },
+        )
+    }
+
+    pub fn link(&self, replaces: bool) -> Option<Earlier> {
+        let repeated = self.same_run_and_action.as_ref().or(self.same_key_and_action.as_ref());
+        let (earlier, relation) =
+            (self.replaced().filter(|_| replaces).map(|p| (p, Relation::Replaces)))
+                .or(repeated.map(|p| (p, Relation::Repeats)))
+                .or(self.same_key.as_ref().map(|p| (p, Relation::Follows)))?;
+        let edited =
+            earlier.superseded.last().map(|edit| format!("edited by {}, then ", edit.edited_by));
+        let story = edited.unwrap_or_default() + &earlier.story();
+        Some(Earlier { id: earlier.id.clone(), relation, story, overruled: self.overruled() })
+    }
+}

@@ -1,0 +1,335 @@
+//! The state machine. Every change to a proposal is made here and described by an [`Event`].
+
+use serde::{Deserialize, Serialize};
+
+use super::checks::MAX_EVIDENCE;
+use super::digest::Digest;
+use super::policy::{Ruling, Verdict};
+use super::proposal::{
+    Claim, Decision, Headline, Mismatch, Outcome, POLICY, Proposal, RejectReason, Session, State,
+    Status, Superseded,
+};
+use super::time::Time;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    /// Also renews the actor's own claim.
+    Claim {
+        session: Session,
+        until: Time,
+        take_over: bool,
+    },
+    Release {
+        session: Session,
+    },
+    Edit {
+        seen: Digest,
+        digest: Digest,
+        headline: Headline,
+        ruling: Ruling,
+        defaulted: Vec<String>,
+    },
+    Attach,
+    /// `blocker` is what policy and checks say against approval right now.
+    Approve {
+        seen: Digest,
+        blocker: Option<String>,
+    },
+    /// A rejection runs nothing, so the command line may send one without a digest.
+    Reject {
+        seen: Option<Digest>,
+        reason: RejectReason,
+        message: Option<String>,
+    },
+    Withdraw {
+        why: String,
+    },
+    Redeem {
+        presented: Digest,
+        differences: Vec<Mismatch>,
+        executor: Option<Session>,
+        blocker: Option<String>,
+    },
+    Report {
+        status: Status,
+        outcome: Outcome,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Proposed,
+    Refused,
+    Claimed { taken_from: Option<String> },
+    Released { holder: String, lapsed: bool },
+    Edited { from: Digest },
+    CheckAttached,
+    Approved,
+    Rejected { reason: RejectReason, message: Option<String> },
+    Expired { grant: bool },
+    Withdrawn { why: String },
+    Redeemed,
+    Stale { presented: Digest, differences: Vec<Mismatch> },
+    Reported { status: Status, outcome: Outcome },
+    Lost { why: String },
+}
+
+/// Why a command was not carried out.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{id} {problem}: {story}")]
+    WrongState { id: String, problem: &'static str, story: String },
+    #[error("{id} is now {current} (revision {revision}), not the digest you saw; read it again")]
+    DigestChanged { id: String, current: Digest, revision: usize },
+    #[error("{id} is claimed by {holder}; take it over in the console first")]
+    Claimed { id: String, holder: String },
+    #[error("{id} is blocked: {why}")]
+    Blocked { id: String, why: String },
+}
+
+impl Proposal {
+    /// Applies policy's ruling to a new proposal.
+    pub fn enter(&mut self, now: Time) -> Vec<Event> {
+        match self.ruling.verdict {
+            Verdict::Refuse => {
+                self.end(State::Refused, None);
+                vec![Event::Proposed, Event::Refused]
+            }
+            Verdict::Auto => {
+                self.grant(POLICY, now);
+                vec![Event::Proposed, Event::Approved]
+            }
+            Verdict::Review | Verdict::SecondReviewer => {
+                self.state = State::Pending;
+                self.presented_at = Some(now);
+                self.lapses_at = Some(self.expires_at);
+                vec![Event::Proposed]
+            }
+        }
+    }
+
+    /// Applies what time and ended processes have done. It never moves towards execution.
+    pub fn settle(&mut self, now: Time, is_alive: impl Fn(&Session) -> bool) -> Option<Event> {
+        let lapsed = self.lapses_at.is_some_and(|deadline| deadline <= now);
+        let abandoned = || self.waiter.as_ref().is_some_and(|waiter| !is_alive(waiter));
+        let (state, why) = match self.state {
+            State::Pending if lapsed => (State::Expired, "nobody decided in time"),
+            State::Approved if lapsed => (State::Expired, "the approval was not used in time"),
+            State::Executing if lapsed => (State::Unknown, "the executor did not report in time"),
+            State::Pending | State::Approved if abandoned() => {
+                (State::Withdrawn, "the waiting process ended")
+            }
+            State::Executing if abandoned() => {
+                (State::Unknown, "the executor ended without reporting")
+            }
+            _ => {
+                let claim =
+                    self.claim.take_if(|claim| claim.until <= now || !is_alive(&claim.session))?;
+                return Some(Event::Released { holder: claim.by, lapsed: true });
+            }
+        };
+        let grant = self.state == State::Approved;
+        self.end(state, Some(why.to_owned()));
+        Some(match state {
+            State::Expired => Event::Expired { grant },
+            State::Withdrawn => Event::Withdrawn { why: why.to_owned() },
+            _ => Event::Lost { why: why.to_owned() },
+        })
+    }
+
+    /// Carries out a command on a proposal that has been settled at `now`. A refusal changes
+    /// nothing. `None` means that nothing worth an audit event happened, such as a renewal.
+    pub fn apply(
+        &mut self,
+        command: Command,
+        actor: &str,
+        now: Time,
+    ) -> Result<Option<Event>, Refusal> {
+        Ok(Some(match command {
+            Command::Claim { session, until, take_over } => {
+                self.expect(&[State::Pending], "is no longer pending")?;
+                if !take_over {
+                    self.expect_unclaimed(actor)?;
+                }
+                self.opened_at.get_or_insert(now);
+                let before = self.claim.replace(Claim { by: actor.to_owned(), session, until });
+                match before.map(|claim| claim.by) {
+                    Some(holder) if holder == actor => return Ok(None),
+                    taken_from => Event::Claimed { taken_from },
+                }
+            }
+            Command::Release { session } => {
+                let claim =
+                    self.claim.take_if(|claim| claim.by == actor && claim.session == session);
+                return Ok(claim.map(|claim| Event::Released { holder: claim.by, lapsed: false }));
+            }
+            Command::Edit { seen, digest, headline, ruling, defaulted } => {
+                self.expect_decidable(actor, Some(seen))?;
+                self.superseded.push(Superseded { digest: seen, edited_by: actor.to_owned() });
+                (self.digest, self.headline, self.ruling) = (digest, headline, ruling);
+                self.defaulted = defaulted;
+                self.opened_at.get_or_insert(now);
+                Event::Edited { from: seen }
+            }
+            Command::Attach => {
+                self.expect(&[State::Pending], "is no longer pending")?;
+                let full = self.evidence >= MAX_EVIDENCE;
+                self.expect_unblocked(
+                    full.then(|| format!("it already has {MAX_EVIDENCE} check results")),
+                )?;
+                self.evidence += 1;
+                Event::CheckAttached
+            }
+            Command::Approve { seen, blocker } => {
+                self.expect_decidable(actor, Some(seen))?;
+                self.expect_unblocked(blocker)?;
+                self.opened_at.get_or_insert(now);
+                self.grant(actor, now);
+                Event::Approved
+            }
+            Command::Reject { seen, reason, message } => {
+                self.expect_decidable(actor, seen)?;
+                self.opened_at.get_or_insert(now);
+                self.decided_at = Some(now);
+                self.decision = Some(Decision {
+                    approved: false,
+                    by: actor.to_owned(),
+                    digest: self.digest,
+                    reason: Some(reason),
+                    message: message.clone(),
+                });
+                self.end(State::Rejected, None);
+                Event::Rejected { reason, message }
+            }
+            Command::Withdraw { why } => {
+                self.expect(&[State::Pending, State::Approved], "cannot be withdrawn")?;
+                self.end(State::Withdrawn, Some(why.clone()));
+                Event::Withdrawn { why }
+            }
+            Command::Redeem { presented, differences, executor, blocker } => {
+                let used = matches!(
+                    self.state,
+                    State::Executing | State::Committed | State::Failed | State::Unknown
+                );
+                self.expect(
+                    &[State::Approved],
+                    if used { "has used its approval" } else { "has no approval to use" },
+                )?;
+                if presented != self.digest {
+                    self.end(State::Stale, None);
+                    self.outcome = Some(Outcome {
+                        detail: Some("the action is not the one approved".into()),
+                        exit_code: None,
+                        differences: differences.clone(),
+                    });
+                    return Ok(Some(Event::Stale { presented, differences }));
+                }
+                self.expect_unblocked(blocker)?;
+                self.state = State::Executing;
+                // A live process proves that the run goes on; without one, a deadline stands in.
+                self.lapses_at = executor.is_none().then(|| now + self.terms.report_within);
+                self.waiter = executor;
+                Event::Redeemed
+            }
+            Command::Report { status, outcome } => {
+                let state = match status {
+                    Status::Committed => State::Committed,
+                    Status::Failed => State::Failed,
+                    Status::Unknown => State::Unknown,
+                };
+                // An executor that lost our reply may say the same thing again.
+                if self.state == state {
+                    return Ok(None);
+                }
+                self.expect(&[State::Executing, State::Unknown], "is not waiting for a result")?;
+                self.end(state, None);
+                self.executed_at = (state != State::Unknown).then_some(now);
+                self.outcome = Some(outcome.clone());
+                Event::Reported { status, outcome }
+            }
+        }))
+    }
+
+    /// Whether `actor` may decide or edit the revision that they saw.
+    pub fn expect_decidable(&self, actor: &str, seen: Option<Digest>) -> Result<(), Refusal> {
+        self.expect(&[State::Pending], "is no longer pending")?;
+        if seen.is_some_and(|seen| seen != self.digest) {
+            return Err(Refusal::DigestChanged {
+                id: self.id.clone(),
+                current: self.digest,
+                revision: self.revision(),
+            });
+        }
+        self.expect_unclaimed(actor)
+    }
+
+    pub fn wrong_state(&self, problem: &'static str) -> Refusal {
+        Refusal::WrongState { id: self.id.clone(), problem, story: self.story() }
+    }
+
+    fn expect(&self, states: &[State], problem: &'static str) -> Result<(), Refusal> {
+        if states.contains(&self.state) { Ok(()) } else { Err(self.wrong_state(problem)) }
+    }
+
+    fn expect_unclaimed(&self, actor: &str) -> Result<(), Refusal> {
+        match &self.claim {
+            Some(claim) if claim.by != actor => {
+                Err(Refusal::Claimed { id: self.id.clone(), holder: claim.by.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn expect_unblocked(&self, blocker: Option<String>) -> Result<(), Refusal> {
+        blocker.map_or(Ok(()), |why| Err(Refusal::Blocked { id: self.id.clone(), why }))
+    }
+
+    fn grant(&mut self, by: &str, now: Time) {
+        let ends = now + self.terms.grant_lasts;
+        self.state = State::Approved;
+        self.decided_at = Some(now);
+        self.lapses_at = Some(self.source.gives_up_at.map_or(ends, |limit| ends.min(limit)));
+        self.claim = None;
+        // A process that only waited hands the approval on to an executor, and exits.
+        self.waiter.take_if(|_| !self.source.executes);
+        self.decision = Some(Decision {
+            approved: true,
+            by: by.to_owned(),
+            digest: self.digest,
+            reason: None,
+            message: None,
+        });
+    }
+
+    fn end(&mut self, state: State, detail: Option<String>) {
+        self.state = state;
+        (self.lapses_at, self.waiter, self.claim) = (None, None, None);
+        self.outcome = detail.map(|detail| Outcome { detail: Some(detail), ..Outcome::default() });
+    }
+}
+
+impl Event {
+    /// The `event` tag of the serialised form.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Proposed => "proposed",
+            Self::Refused => "refused",
+            Self::Claimed { .. } => "claimed",
+            Self::Released { .. } => "released",
+            Self::Edited { .. } => "edited",
+            Self::CheckAttached => "check_attached",
+            Self::Approved => "approved",
+            Self::Rejected { .. } => "rejected",
+            Self::Expired { .. } => "expired",
+            Self::Withdrawn { .. } => "withdrawn",
+            Self::Redeemed => "redeemed",
+            Self::Stale { .. } => "stale",
+            Self::Reported { .. } => "reported",
+            Self::Lost { .. } => "lost",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

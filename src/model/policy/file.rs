@@ -1,0 +1,134 @@
+//! The layout of `policy.yaml`. Unknown keys are errors: a misspelt rule must not be ignored.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::condition::{Condition, Pointer};
+use super::schema::Schema;
+use crate::model::kind::Kind;
+use crate::model::time::Period;
+use crate::model::{Invalid, keywords};
+
+keywords! {
+    #[derive(Default)]
+    Mode {
+        Auto = "auto",
+        #[default]
+        ApproveAtCommit = "approve_at_commit",
+        HumanOnly = "human_only",
+        Forbidden = "forbidden",
+    }
+}
+
+keywords! {
+    #[derive(Default)]
+    UnknownTypes {
+        #[default]
+        Review = "review",
+        Forbidden = "forbidden",
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub version: Option<String>,
+    pub unknown_types: UnknownTypes,
+    pub attesters: BTreeMap<String, String>,
+    pub actions: BTreeMap<String, Rules>,
+    #[serde(rename = "groups")]
+    _groups: IgnoredAny,
+}
+
+/// One row of the table.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub mode: Mode,
+    pub class: Option<String>,
+    pub card: Option<Kind>,
+    pub effect: Option<String>,
+    pub schema: Option<Schema>,
+    pub require: Vec<String>,
+    pub editable: Option<Vec<Pointer>>,
+    pub commands: Option<Vec<CommandPattern>>,
+    pub max_targets: Option<usize>,
+    pub refuse_if: Vec<Condition>,
+    pub second_reviewer_if: Vec<Condition>,
+    pub review_if: Vec<Condition>,
+    pub checks: Vec<String>,
+    pub auto_limit: Option<AutoLimit>,
+    pub rollback: Option<String>,
+    pub budget: Option<Period>,
+    pub expires_in: Option<Period>,
+    pub grant_lasts: Option<Period>,
+    pub report_within: Option<Period>,
+    // Routing and working hours mean something only on a team server.
+    #[serde(rename = "clock")]
+    _clock: IgnoredAny,
+    #[serde(rename = "owners")]
+    _owners: IgnoredAny,
+    #[serde(rename = "owners_by_system")]
+    _owners_by_system: IgnoredAny,
+    #[serde(rename = "escalate_to")]
+    _escalate_to: IgnoredAny,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoLimit {
+    pub count: Option<u64>,
+    pub sum: Option<SumLimit>,
+    pub per: Period,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SumLimit {
+    pub field: Pointer,
+    pub max: f64,
+}
+
+/// The words of a command. `*` stands for one word that is not an option; a final `...` for any rest.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Words")]
+pub struct CommandPattern(Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a command, as one string or a list of strings")]
+enum Words {
+    Line(String),
+    List(Vec<String>),
+}
+
+impl TryFrom<Words> for CommandPattern {
+    type Error = Invalid;
+
+    fn try_from(words: Words) -> Result<Self, Invalid> {
+        let words = match words {
+            Words::Line(line) => shlex::split(&line).unwrap_or_default(),
+            Words::List(words) => words,
+        };
+        match words.first().map(String::as_str) {
+            None | Some("*" | "...") => {
+                Err(Invalid("a command starts with a program's name and closes its quotes".into()))
+            }
+            Some(_) => Ok(Self(words)),
+        }
+    }
+}
+
+impl CommandPattern {
+    pub fn matches(&self, argv: &[&str]) -> bool {
+        let (fixed, open) = match self.0.split_last() {
+            Some((last, fixed)) if last == "..." => (fixed, true),
+            _ => (self.0.as_slice(), false),
+        };
+        let fits =
+            |(word, arg): (&String, &&str)| word == arg || (word == "*" && !arg.starts_with('-'));
+        (argv.len() == fixed.len() || (open && argv.len() > fixed.len()))
+            && fixed.iter().zip(argv).all(fits)
+    }
+}

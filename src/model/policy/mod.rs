@@ -1,0 +1,258 @@
+//! Policy: a table with one row for each type of action, read in a fixed order.
+
+mod condition;
+mod file;
+mod ruling;
+pub mod schema;
+
+use std::collections::BTreeMap;
+
+use ed25519_dalek::VerifyingKey;
+use ed25519_dalek::pkcs8::DecodePublicKey as _;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::condition::{Condition, Test};
+use self::file::{File, Rules};
+pub use self::ruling::{Case, Precedent, Ruling, Verdict};
+use super::Invalid;
+use super::action::{self, Action};
+use super::checks::{self, Check, Evidence, Subjects};
+use super::digest::Digest;
+use super::edit::{Editable, FieldError};
+use super::kind::Kind;
+use super::proposal::Source;
+use super::secrets::{self, MaskKey};
+use super::time::Period;
+
+/// The default has no rows, so every action is reviewed.
+#[derive(Debug, Default)]
+pub struct Policy {
+    file: File,
+    /// Of the file's text; `None` when there is no file.
+    digest: Option<Digest>,
+    attesters: BTreeMap<String, VerifyingKey>,
+    unlisted: Rules,
+}
+
+/// What policy fixes for a proposal when it arrives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub class: String,
+    pub kind: Kind,
+    /// Whether policy names the type.
+    pub registered: bool,
+    /// A template for the one-line effect.
+    pub effect: Option<String>,
+    pub rollback: Option<String>,
+    pub budget: Period,
+    pub expires_in: Period,
+    pub grant_lasts: Period,
+    pub report_within: Period,
+}
+
+/// What today's policy adds to a card and its edit form.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Guidance {
+    pub schema: Option<Value>,
+    pub editable: Editable,
+    pub max_targets: Option<usize>,
+    pub inside_domains: Vec<String>,
+}
+
+/// An action as it is stored and digested.
+#[derive(Debug)]
+pub struct Canonical {
+    pub action: Action,
+    pub defaulted: Vec<String>,
+    /// What the schema said before masking; afterwards a secret can no longer be validated.
+    pub violation: Option<FieldError>,
+}
+
+impl Policy {
+    /// `read_key` gives the text of a key file that the policy names.
+    pub fn parse(
+        text: &str,
+        read_key: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<Self, Invalid> {
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let file: Option<File> = serde_saphyr::from_str_with_options(text, options)
+            .map_err(|error| Invalid(error.to_string()))?;
+        let file = file.unwrap_or_default();
+        let mut attesters = BTreeMap::new();
+        for (name, path) in &file.attesters {
+            let key = read_key(path).and_then(|pem| {
+                VerifyingKey::from_public_key_pem(pem.trim_start_matches('\u{feff}').trim()).map_err(|_| {
+                    format!("{path} is not an Ed25519 public key in PEM form; make one with `openssl pkey -in PRIVATE.pem -pubout`")
+                })
+            });
+            attesters.insert(
+                name.clone(),
+                key.map_err(|problem| Invalid(format!("attesters.{name}: {problem}")))?,
+            );
+        }
+        for (name, rules) in &file.actions {
+            check_row(name, rules)
+                .map_err(|problem| Invalid(format!("actions.{name}: {problem}")))?;
+        }
+        Ok(Self {
+            file,
+            digest: Some(Digest::of(&[text.as_bytes()])),
+            attesters,
+            unlisted: Rules::default(),
+        })
+    }
+
+    fn rules(&self, action_type: &str) -> &Rules {
+        self.file.actions.get(action_type).unwrap_or(&self.unlisted)
+    }
+
+    pub fn terms(&self, action_type: &str) -> Terms {
+        let rules = self.rules(action_type);
+        Terms {
+            class: rules.class.clone().unwrap_or_else(|| action_type.to_owned()),
+            kind: self.kind(action_type),
+            registered: self.file.actions.contains_key(action_type),
+            effect: rules.effect.clone(),
+            rollback: rules.rollback.clone(),
+            budget: rules.budget.unwrap_or(Period::minutes(10)),
+            expires_in: rules.expires_in.unwrap_or(Period::minutes(30)),
+            grant_lasts: rules.grant_lasts.unwrap_or(Period::minutes(5)),
+            report_within: rules.report_within.unwrap_or(Period::minutes(60)),
+        }
+    }
+
+    fn kind(&self, action_type: &str) -> Kind {
+        self.rules(action_type).card.unwrap_or_else(|| Kind::of_type(action_type))
+    }
+
+    pub fn guidance(&self, action_type: &str, source: &Source) -> Guidance {
+        let rules = self.rules(action_type);
+        let editable = rules
+            .editable
+            .as_ref()
+            .map(|list| list.iter().map(|p| p.0.clone()).collect::<Vec<_>>());
+        let conditions =
+            [&rules.refuse_if, &rules.second_reviewer_if, &rules.review_if].into_iter().flatten();
+        let mut inside_domains = Vec::new();
+        for condition in conditions {
+            if let Condition::Field { test: Test::OutsideDomains(domains), .. } = condition {
+                inside_domains.extend(domains.iter().cloned());
+            }
+        }
+        inside_domains.sort();
+        inside_domains.dedup();
+        Guidance {
+            schema: rules.schema.as_ref().map(|schema| schema.json.clone()),
+            editable: Editable::new(self.kind(action_type), &source.editable, editable.as_deref()),
+            max_targets: rules.max_targets,
+            inside_domains,
+        }
+    }
+
+    /// Fills in defaults and masks secrets. Entry and redeem both come through here.
+    pub fn canonical(&self, action: Action, key: &MaskKey) -> Result<Canonical, Invalid> {
+        if secrets::holds_mask(action.json()) {
+            return Err(Invalid(format!(
+                "the key {} is reserved for masked secrets; send the real value",
+                secrets::MASK
+            )));
+        }
+        let (rules, kind) = (self.rules(action.type_name()), self.kind(action.type_name()));
+        if kind == Kind::Records {
+            action::check_target_count(
+                "action.params.records",
+                kind.target_count(action.params()),
+            )?;
+        }
+        let mut json = action.into_json();
+        let params = &mut json["params"];
+        let schema = rules.schema.as_ref();
+        let defaulted =
+            schema.map(|schema| schema.fill_defaults(params, &rules.require)).unwrap_or_default();
+        let violation = schema.and_then(|schema| schema.check(params).err());
+        secrets::mask_params(params, kind, schema.map(|schema| &schema.json), key);
+        Ok(Canonical { action: json.try_into()?, defaulted, violation })
+    }
+
+    /// The first param of an edited action that the schema refuses, or that is now a bare secret.
+    pub fn check_edit(&self, action: &Action, key: &MaskKey) -> Result<(), FieldError> {
+        let schema = self.rules(action.type_name()).schema.as_ref();
+        let mut masked = action.params().clone();
+        secrets::mask_params(
+            &mut masked,
+            self.kind(action.type_name()),
+            schema.map(|schema| &schema.json),
+            key,
+        );
+        if let Some(change) = super::edit::differences(action.params(), &masked).first() {
+            return Err(FieldError::new(
+                &change.pointer,
+                "is a secret, so it cannot be set by an edit",
+            ));
+        }
+        let Some(schema) = schema else { return Ok(()) };
+        if let Some(pointer) = schema.fill_defaults(&mut masked, &[]).first() {
+            return Err(FieldError::new(pointer, "has a default, so it must be given a value"));
+        }
+        schema.check(action.params())
+    }
+
+    pub fn assess(
+        &self,
+        action_type: &str,
+        evidence: &[Evidence],
+        subjects: Subjects,
+    ) -> Vec<Check> {
+        checks::assess(evidence, &self.rules(action_type).checks, &self.attesters, subjects)
+    }
+
+    /// How far back `auto_limit` looks, and what this action would add to its sum.
+    pub fn auto_use(&self, action: &Action) -> Option<(Period, f64)> {
+        let limit = self.rules(action.type_name()).auto_limit.as_ref()?;
+        let amount =
+            limit.sum.as_ref().and_then(|sum| action.params().pointer(&sum.field.0)?.as_f64());
+        Some((limit.per, amount.unwrap_or(0.0)))
+    }
+}
+
+fn check_row(name: &str, rules: &Rules) -> Result<(), String> {
+    let built_in = Kind::of_type(name);
+    let kind = rules.card.unwrap_or(built_in);
+    if !action::is_type_name(name) {
+        return Err("a type is 1 to 128 ASCII letters, digits and . _ - : /".into());
+    }
+    if built_in != Kind::General && kind != built_in {
+        return Err("a built-in type keeps its own card; remove `card`".into());
+    }
+    if rules.commands.is_some() && kind != Kind::Shell {
+        return Err("`commands` needs `card: shell.exec`".into());
+    }
+    if rules.auto_limit.as_ref().is_some_and(|limit| limit.count.is_none() && limit.sum.is_none()) {
+        return Err("`auto_limit` needs `count` or `sum`".into());
+    }
+    if rules
+        .auto_limit
+        .as_ref()
+        .and_then(|limit| limit.sum.as_ref())
+        .is_some_and(|sum| !sum.max.is_finite())
+    {
+        return Err("`auto_limit.sum.max` must be a finite number".into());
+    }
+    let is_secret = |param: &&&str| {
+        let property = rules
+            .schema
+            .as_ref()
+            .and_then(|schema| Some((&schema.json, schema.json["properties"].get(**param)?)));
+        property.is_some_and(|(root, property)| schema::is_write_only(root, &[property]))
+    };
+    match kind.executed_params().iter().find(is_secret) {
+        Some(param) => {
+            Err(format!("{param} is what runs, so a reviewer must see it; remove `writeOnly`"))
+        }
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

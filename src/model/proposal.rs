@@ -1,0 +1,252 @@
+//! The record of one proposal: everything about it except its large, unchanging contents.
+
+use std::fmt::Write as _;
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+use super::keywords;
+use super::policy::{Ruling, Terms};
+use super::submission::Origin;
+use super::time::Time;
+
+keywords! {
+    State {
+        Pending = "pending",
+        Approved = "approved",
+        Executing = "executing",
+        Committed = "committed",
+        Failed = "failed",
+        Unknown = "unknown",
+        Refused = "refused",
+        Rejected = "rejected",
+        Expired = "expired",
+        Withdrawn = "withdrawn",
+        Stale = "stale",
+    }
+}
+
+keywords! {
+    RejectReason {
+        WrongTarget = "wrong_target",
+        UnexpectedScope = "unexpected_scope",
+        InsufficientEvidence = "insufficient_evidence",
+        UnsafeTiming = "unsafe_timing",
+        RecoveryNotCredible = "recovery_not_credible",
+        PolicyConflict = "policy_conflict",
+    }
+}
+
+keywords! {
+    /// What an executor can say about a run.
+    Status {
+        Committed = "committed",
+        Failed = "failed",
+        Unknown = "unknown",
+    }
+}
+
+/// The name under which policy's own decisions are recorded.
+pub const POLICY: &str = "policy";
+
+/// A running process. What it holds is released when it ends.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Session(pub String);
+
+/// Stored as JSON: a field added after a release needs a serde default.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub id: String,
+    pub state: State,
+    /// Grows with every saved change, so that a late reply can be told from a newer one.
+    pub version: u64,
+    pub action_type: String,
+    /// Of the current revision.
+    pub digest: Digest,
+    /// Oldest first.
+    pub superseded: Vec<Superseded>,
+    pub headline: Headline,
+    /// Pointers to the params that policy's schema filled in.
+    pub defaulted: Vec<String>,
+    pub proposer: String,
+    pub key: Option<String>,
+    pub origin: Origin,
+    pub source: Source,
+    pub terms: Terms,
+    pub ruling: Ruling,
+    pub earlier: Option<Earlier>,
+    /// How many checks have been attached, claims included.
+    pub evidence: usize,
+    pub created_at: Time,
+    pub presented_at: Option<Time>,
+    pub opened_at: Option<Time>,
+    pub decided_at: Option<Time>,
+    pub executed_at: Option<Time>,
+    /// When an undecided proposal expires.
+    pub expires_at: Time,
+    /// When the present state lapses: the expiry, the grant's end, or the time to report by.
+    pub lapses_at: Option<Time>,
+    /// The process that waits for this proposal or is executing it.
+    pub waiter: Option<Session>,
+    pub claim: Option<Claim>,
+    pub decision: Option<Decision>,
+    pub outcome: Option<Outcome>,
+}
+
+/// A revision that an edit replaced.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Superseded {
+    pub digest: Digest,
+    pub edited_by: String,
+}
+
+/// What a list shows of the action. The text is the agent's, so it must be escaped for display.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Headline {
+    pub effect: String,
+    pub system: Option<String>,
+    pub environment: Option<String>,
+}
+
+/// The gate that brought the proposal, and what it can do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub gate: String,
+    /// The gate measures the preconditions and performs the action itself.
+    pub executes: bool,
+    /// The gate measured the target; otherwise the target is the proposer's claim.
+    pub measured_target: bool,
+    /// The params that the gate can carry back after an edit. The empty pointer means all.
+    pub editable: Vec<String>,
+    /// When the gate stops waiting.
+    pub gives_up_at: Option<Time>,
+}
+
+impl Source {
+    /// The gate that runs commands.
+    pub const RUN: &str = "run";
+
+    /// A proposer that performs the action itself, after `redeem`.
+    pub fn external(gate: &str) -> Self {
+        Self {
+            gate: gate.into(),
+            executes: false,
+            measured_target: false,
+            editable: vec![String::new()],
+            gives_up_at: None,
+        }
+    }
+
+    pub fn runs_argv(&self) -> bool {
+        self.gate == Self::RUN
+    }
+}
+
+keywords! {
+    Relation {
+        /// The earlier proposal was pending under the same key, and this one took its place.
+        Replaces = "replaces",
+        Repeats = "repeats",
+        /// The same key was used for another action, which is no longer pending.
+        Follows = "follows",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub id: String,
+    pub relation: Relation,
+    /// What had become of it when this one arrived.
+    pub story: String,
+    /// A reviewer rejected or edited it, or an earlier one in the same line of repeats.
+    pub overruled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub by: String,
+    pub session: Session,
+    pub until: Time,
+}
+
+/// What the proposer learns of a decision. A reviewer's private note is deliberately not here.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub by: String,
+    pub digest: Digest,
+    pub reason: Option<RejectReason>,
+    pub message: Option<String>,
+}
+
+/// How a proposal ended, other than by a decision.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub detail: Option<String>,
+    pub exit_code: Option<i32>,
+    pub differences: Vec<Mismatch>,
+}
+
+/// One place where the action presented at redeem differed from the approved one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub pointer: String,
+    pub approved: String,
+    pub presented: String,
+}
+
+impl Proposal {
+    pub fn revision(&self) -> usize {
+        self.superseded.len() + 1
+    }
+
+    pub fn original_digest(&self) -> Digest {
+        self.superseded.first().map_or(self.digest, |first| first.digest)
+    }
+
+    /// When the latency budget runs out.
+    pub fn budget_ends_at(&self) -> Time {
+        self.presented_at.unwrap_or(self.created_at) + self.terms.budget
+    }
+
+    /// The queue's order: whichever of budget and expiry comes first.
+    pub fn due_at(&self) -> Time {
+        self.budget_ends_at().min(self.expires_at)
+    }
+
+    /// The next moment at which time alone changes this proposal.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.lapses_at.into_iter().chain(self.claim.as_ref().map(|claim| claim.until)).min()
+    }
+
+    /// Whether a keyed retry gets this proposal back, rather than a new one.
+    pub fn answers_retries(&self) -> bool {
+        !matches!(self.state, State::Rejected | State::Expired | State::Withdrawn | State::Stale)
+    }
+
+    /// What has become of the proposal, as a phrase that starts with its state.
+    pub fn story(&self) -> String {
+        let mut story = self.state.to_string();
+        let mut add = |part: std::fmt::Arguments| {
+            let _ = story.write_fmt(part);
+        };
+        match (&self.decision, self.state) {
+            (_, State::Refused) => add(format_args!(" by policy: {}", self.ruling.because)),
+            (Some(decision), State::Approved | State::Rejected) => {
+                add(format_args!(" by {}", decision.by));
+                decision.reason.inspect(|reason| add(format_args!(": {reason}")));
+                decision.message.as_ref().inspect(|message| add(format_args!(": {message}")));
+            }
+            (Some(decision), _) => add(format_args!(" after approval by {}", decision.by)),
+            (None, _) => {}
+        }
+        if let Some(outcome) = &self.outcome {
+            outcome.detail.as_ref().inspect(|detail| add(format_args!(": {detail}")));
+            outcome.exit_code.inspect(|code| add(format_args!(" (exit code {code})")));
+            for Mismatch { pointer, approved, presented } in &outcome.differences {
+                add(format_args!("; {pointer} was {approved} and is now {presented}"));
+            }
+        }
+        story
+    }
+}

@@ -1,0 +1,187 @@
+//! Replaces secrets by keyed digests, so that an action can be stored, shown and compared
+//! without them.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::{Value, json};
+use sha2::Sha256;
+
+use super::digest::Digest;
+use super::json::any_node;
+use super::kind::Kind;
+use super::policy::schema;
+
+/// The only key of the object that stands in for a secret. Proposers may not use it.
+pub const MASK: &str = "$masked";
+
+/// Without the key, a digest of a short password could be reversed by guessing.
+#[derive(Clone)]
+pub struct MaskKey(pub [u8; 32]);
+
+impl MaskKey {
+    /// Equal secrets give equal masks, so a card can still say whether one changed.
+    pub fn mask(&self, secret: &mut Value) {
+        if is_mask(secret) || secret.is_null() {
+            return;
+        }
+        // HMAC pads its key with zeros to the block size; doing so here makes it infallible.
+        let mut key = [0; 64];
+        key[..32].copy_from_slice(&self.0);
+        let mac = Hmac::<Sha256>::new(&key.into()).chain_update(Digest::of_json(secret).0);
+        *secret =
+            json!({ MASK: format!("hmac-sha256:{}", hex::encode(mac.finalize().into_bytes())) });
+    }
+}
+
+pub fn is_mask(value: &Value) -> bool {
+    value.get(MASK).is_some()
+}
+
+pub fn holds_mask(value: &Value) -> bool {
+    any_node(value, &mut is_mask)
+}
+
+/// Puts back the secrets of an executor's own copy. No edit can move a mask, so the places agree.
+pub fn unmask(masked: &mut Value, original: &Value) {
+    match masked {
+        _ if is_mask(masked) => *masked = original.clone(),
+        Value::Object(fields) => {
+            // A masked default has no original, and policy will fill it in again.
+            fields.retain(|key, field| !is_mask(field) || original.get(key).is_some());
+            fields.iter_mut().for_each(|(key, field)| unmask(field, &original[key]));
+        }
+        Value::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| unmask(item, &original[index]))
+        }
+        _ => {}
+    }
+}
+
+/// Masks what policy's schema marks `writeOnly` and what the built-in rules know to be secret.
+pub fn mask_params(params: &mut Value, kind: Kind, schema: Option<&Value>, key: &MaskKey) {
+    let Value::Object(fields) = params else { return };
+    for (name, value) in
+        fields.iter_mut().filter(|(name, _)| !kind.executed_params().contains(&name.as_str()))
+    {
+        if let Some(root) = schema {
+            mask_write_only(value, root, &schema::children(root, &[root], name), key);
+        }
+        if name.eq_ignore_ascii_case("headers") {
+            mask_headers(value, key);
+        }
+    }
+}
+
+fn mask_write_only(value: &mut Value, root: &Value, schemas: &[&Value], key: &MaskKey) {
+    if schemas.is_empty() {
+        return;
+    }
+    if schema::is_write_only(root, schemas) {
+        return key.mask(value);
+    }
+    let descend = |name: &str, child| {
+        mask_write_only(child, root, &schema::children(root, schemas, name), key)
+    };
+    match value {
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| descend(name, field)),
+        Value::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| descend(&index.to_string(), item))
+        }
+        _ => {}
+    }
+}
+
+/// Headers come as an object, or as a list of pairs, `{name, value}` objects or `Name: value` lines.
+fn mask_headers(headers: &mut Value, key: &MaskKey) {
+    match headers {
+        Value::Object(fields) => {
+            fields
+                .iter_mut()
+                .filter(|(name, _)| is_credential_name(name))
+                .for_each(|(_, value)| key.mask(value));
+        }
+        Value::Array(list) => {
+            for header in list {
+                let named = |name: &Value| name.as_str().is_some_and(is_credential_name);
+                let secret = match header {
+                    Value::String(line)
+                        if line.split(':').next().is_some_and(is_credential_name) =>
+                    {
+                        Some(header)
+                    }
+                    Value::Array(pair) if pair.first().is_some_and(named) => pair.get_mut(1),
+                    Value::Object(fields) if fields.get("name").is_some_and(named) => {
+                        fields.get_mut("value")
+                    }
+                    _ => None,
+                };
+                secret.into_iter().for_each(|secret| key.mask(secret));
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether a header or query parameter of this name carries a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    const ENDINGS: [&str; 12] = [
+        "authorization",
+        "auth",
+        "cookie",
+        "token",
+        "secret",
+        "password",
+        "apikey",
+        "accesskey",
+        "authkey",
+        "subscriptionkey",
+        "functionskey",
+        "credential",
+    ];
+    let name = name.trim().to_ascii_lowercase().replace(['-', '_'], "");
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(mut params: Value, kind: Kind, schema: Option<Value>) -> Value {
+        mask_params(&mut params, kind, schema.as_ref(), &MaskKey([7; 32]));
+        params
+    }
+
+    #[test]
+    fn credential_headers_are_masked_in_every_layout() {
+        for headers in [
+            json!({"AUTHORIZATION": "SECRET", "X-Api-Key": "SECRET", "Idempotency-Key": "open"}),
+            json!([["Cookie", "SECRET"], {"name": "private-token", "value": "SECRET"}, "Authorization: SECRET", "Accept: open"]),
+        ] {
+            let text = masked(json!({"headers": headers}), Kind::General, None).to_string();
+            assert!(!text.contains("SECRET") && text.contains("open"), "{text}");
+        }
+    }
+
+    #[test]
+    fn write_only_is_found_through_references_and_alternatives() {
+        let schema = json!({
+            "$defs": {"secret": {"type": "string", "writeOnly": true}},
+            "allOf": [{"properties": {"users": {"items": {"properties": {"pin": {"$ref": "#/$defs/secret"}}}}}}],
+            "properties": {"env": {"additionalProperties": {"anyOf": [{"writeOnly": true}]}}},
+            "patternProperties": {"^key_": {"writeOnly": true}},
+        });
+        let params = json!({"users": [{"name": "open", "pin": "SECRET"}], "env": {"A": "SECRET"}, "key_1": "SECRET"});
+        let params = masked(params, Kind::General, Some(schema));
+        assert!(!params.to_string().contains("SECRET"), "{params}");
+        assert_eq!(params["users"][0]["name"], "open");
+        assert_eq!(params["env"]["A"], params["key_1"]);
+    }
+
+    #[test]
+    fn text_that_would_be_executed_is_never_masked() {
+        let schema = json!({"additionalProperties": {"writeOnly": true}});
+        let params =
+            masked(json!({"command": "rm x", "stdin": "SECRET"}), Kind::Shell, Some(schema));
+        assert_eq!(params["command"], "rm x");
+        assert!(is_mask(&params["stdin"]));
+    }
+}
