@@ -3,6 +3,8 @@
 pub mod analysis;
 pub mod card;
 pub mod model;
+pub mod queue;
+mod store;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

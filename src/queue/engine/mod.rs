@@ -1,0 +1,209 @@
+//! The queue's traits on a store, acting for one named person or agent.
+
+mod contents;
+mod intake;
+mod propose;
+mod review;
+mod upkeep;
+
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::presence::Presence;
+use super::search::Index;
+use super::{Error, PolicyFile, Result, now};
+use crate::model::Invalid;
+use crate::model::lifecycle::Command;
+use crate::model::proposal::Proposal;
+use crate::model::time::Time;
+use crate::store::{self, Payload, Row, Snapshot, Store, Writer};
+
+/// The name under which lapses are recorded.
+const CLOCK: &str = "clock";
+
+#[derive(Clone)]
+pub struct Engine {
+    shared: Arc<Shared>,
+    actor: String,
+}
+
+struct Shared {
+    store: Store,
+    path: PathBuf,
+    policy: PolicyFile,
+    presence: Presence,
+    pending_index: Arc<Mutex<Index>>,
+    history_index: Arc<Mutex<Index>>,
+}
+
+/// One proposal under the write lock, settled at `now`.
+struct Locked {
+    tx: Writer,
+    row: Row,
+    now: Time,
+}
+
+/// A queue error, or a storage error that has yet to be given its file's name.
+#[derive(Debug)]
+enum Fault {
+    Queue(Error),
+    Store(store::Error),
+}
+
+type Attempt<T> = std::result::Result<T, Fault>;
+
+impl<E: Into<Error>> From<E> for Fault {
+    fn from(error: E) -> Self {
+        Self::Queue(error.into())
+    }
+}
+
+impl From<store::Error> for Fault {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl Fault {
+    fn at(self, path: &Path) -> Error {
+        match self {
+            Self::Queue(error) => error,
+            Self::Store(error) => Error::Unavailable(format!("{}: {error}", path.display())),
+        }
+    }
+}
+
+impl Engine {
+    /// Opens the queue in `folder`, which is made owner-only if it is new.
+    pub async fn open(folder: &Path, policy: PolicyFile, actor: &str) -> Result<Self> {
+        let (path, sessions) = (folder.join("queue.db"), folder.join("sessions"));
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&sessions);
+        made.map_err(|error| Fault::from(error).at(folder))?;
+        let store = Store::open(&path).await.map_err(|error| Fault::from(error).at(&path))?;
+        let presence = Presence::new(sessions);
+        let shared = Shared {
+            store,
+            path,
+            policy,
+            presence,
+            pending_index: Arc::default(),
+            history_index: Arc::default(),
+        };
+        Ok(Self { shared: Arc::new(shared), actor: actor.to_owned() })
+    }
+
+    /// The same queue, acting for someone else.
+    pub fn acting_as(&self, actor: &str) -> Self {
+        Self { shared: self.shared.clone(), actor: actor.to_owned() }
+    }
+
+    pub async fn close(&self) {
+        self.shared.store.close().await;
+    }
+
+    async fn attempt<T>(&self, work: impl Future<Output = Attempt<T>>) -> Result<T> {
+        work.await.map_err(|fault| fault.at(&self.shared.path))
+    }
+
+    async fn lock(&self, id: &str) -> Attempt<Locked> {
+        let mut tx = self.shared.store.write().await?;
+        // Read after the lock is won: waiting for it must not stretch a deadline.
+        let now = now();
+        let mut row = find(&mut tx, id).await?;
+        self.settle(&mut tx, &mut row, now).await?;
+        Ok(Locked { tx, row, now })
+    }
+
+    /// Applies the command and commits. What had lapsed is recorded even if the command is refused.
+    async fn conclude(
+        &self,
+        mut locked: Locked,
+        command: Command,
+        payload: Option<Payload>,
+    ) -> Attempt<Proposal> {
+        let mut next = locked.row.proposal.clone();
+        let applied = next.apply(command, &self.actor, locked.now);
+        if let (Ok(event), true) = (&applied, next != locked.row.proposal) {
+            let event = event.as_ref().map(|event| (event, self.actor.as_str()));
+            locked.tx.update(&mut locked.row, next, event, payload.as_ref(), locked.now).await?;
+            intake::file(&mut locked.tx, &locked.row, event.map(|(event, _)| event)).await?;
+        }
+        self.commit(locked.tx).await?;
+        applied?;
+        Ok(locked.row.proposal)
+    }
+
+    async fn change(
+        &self,
+        id: &str,
+        command: Command,
+        payload: Option<Payload>,
+    ) -> Result<Proposal> {
+        self.attempt(async { self.conclude(self.lock(id).await?, command, payload).await }).await
+    }
+
+    async fn settle(&self, tx: &mut Writer, row: &mut Row, now: Time) -> Attempt<()> {
+        let mut next = row.proposal.clone();
+        if let Some(event) = next.settle(now, |session| self.shared.presence.is_alive(session)) {
+            tx.update(row, next, Some((&event, CLOCK)), None, now).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, tx: Writer) -> Attempt<()> {
+        if tx.commit().await? {
+            self.shared.presence.wake_all();
+        }
+        Ok(())
+    }
+
+    /// A snapshot in which the proposal is settled. It writes only if something has lapsed.
+    async fn read(&self, id: &str) -> Attempt<(Snapshot, Row)> {
+        loop {
+            let mut snapshot = self.shared.store.read().await?;
+            let row = find(&mut snapshot, id).await?;
+            if row
+                .proposal
+                .clone()
+                .settle(now(), |session| self.shared.presence.is_alive(session))
+                .is_none()
+            {
+                return Ok((snapshot, row));
+            }
+            drop(snapshot);
+            self.commit(self.lock(id).await?.tx).await?;
+        }
+    }
+}
+
+async fn find(snapshot: &mut Snapshot, id: &str) -> Attempt<Row> {
+    let prefix = id.trim().to_ascii_lowercase();
+    let plausible = !prefix.is_empty() && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let mut rows = if plausible { snapshot.find(&prefix).await? } else { Vec::new() };
+    match (rows.pop(), rows.pop()) {
+        (Some(row), None) => Ok(row),
+        (Some(a), Some(b)) => Err(Invalid(format!(
+            "{id} could be {} or {}; give more of the id",
+            b.proposal.id, a.proposal.id
+        ))
+        .into()),
+        _ => Err(Invalid(format!(
+            "no proposal has an id that starts with {id:?}; `yeanay list --all` shows them"
+        ))
+        .into()),
+    }
+}
+
+/// Runs work that grows with its input where it cannot hold up keys or other requests.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Attempt<T> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?)
+}

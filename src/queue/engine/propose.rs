@@ -1,0 +1,151 @@
+//! The proposer's and the attester's side of the engine.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::intake::Admitted;
+use super::{Attempt, Engine, off_thread};
+use crate::model::action::Action;
+use crate::model::attestation::Envelope;
+use crate::model::checks::Evidence;
+use crate::model::digest::Digest;
+use crate::model::lifecycle::Command;
+use crate::model::proposal::{Mismatch, Outcome, Proposal, Session, Source, State, Status};
+use crate::model::submission::Submission;
+use crate::model::{clip, edit, secrets};
+use crate::queue::{Attest, Detail, Propose, Result};
+use crate::store::Payload;
+
+/// Free text in a proposal's record is read by every list, so it is kept short.
+const MAX_DETAIL_CHARS: usize = 2000;
+
+impl Engine {
+    async fn session_if(&self, hold: bool) -> Attempt<Option<Session>> {
+        Ok(if hold { Some(self.shared.presence.session().await?) } else { None })
+    }
+}
+
+#[async_trait]
+impl Propose for Engine {
+    async fn propose(
+        &self,
+        source: &Source,
+        submissions: Vec<Submission>,
+        hold: bool,
+    ) -> Result<Vec<Result<Detail>>> {
+        let admitted = self.attempt(async {
+            let (policy, waiter) = (self.shared.policy.current()?, self.session_if(hold).await?);
+            let (engine, rules, source) = (self.clone(), policy.clone(), source.clone());
+            let prepare =
+                move |submission| engine.prepare(&rules, &source, waiter.clone(), submission);
+            let prepared: Vec<_> =
+                off_thread(move || submissions.into_iter().map(prepare).collect()).await?;
+            let mut tx = self.shared.store.write().await?;
+            let mut admitted = Vec::new();
+            for prepared in prepared {
+                admitted.push(match prepared {
+                    Ok(prepared) => Ok(self.admit(&mut tx, &policy, prepared).await?),
+                    Err(invalid) => Err(invalid),
+                });
+            }
+            self.commit(tx).await?;
+            Ok(admitted)
+        });
+        let mut answers = Vec::new();
+        for admitted in admitted.await? {
+            answers.push(match admitted {
+                Ok(Admitted::New(detail)) => Ok(*detail),
+                Ok(Admitted::Retry(id)) => self.status(&id).await,
+                Err(invalid) => Err(invalid),
+            });
+        }
+        Ok(answers)
+    }
+
+    async fn status(&self, id: &str) -> Result<Detail> {
+        self.attempt(async {
+            let (mut snapshot, row) = self.read(id).await?;
+            Ok(Detail { note: None, ..self.detail_of(&mut snapshot, &row).await? })
+        })
+        .await
+    }
+
+    async fn wait(&self, id: &str, unless_still: Option<Digest>) -> Result<Detail> {
+        self.attempt(async {
+            let mut wakes = self.shared.presence.wakes().await?;
+            loop {
+                let (_, row) = self.read(id).await?;
+                let edited = unless_still.is_some_and(|digest| digest != row.proposal.digest);
+                if row.proposal.state != State::Pending || edited {
+                    return Ok(());
+                }
+                super::upkeep::pause(&mut wakes, row.proposal.lapses_at).await;
+            }
+        })
+        .await?;
+        self.status(id).await
+    }
+
+    async fn withdraw(&self, id: &str, why: &str) -> Result<Proposal> {
+        self.change(id, Command::Withdraw { why: clip(why, MAX_DETAIL_CHARS) }, None).await
+    }
+
+    async fn redeem(&self, id: &str, action: Action, hold: bool) -> Result<Proposal> {
+        let proposal = self.attempt(async {
+            let presented = self
+                .shared
+                .policy
+                .current()?
+                .canonical(action, self.shared.store.mask_key())?
+                .action;
+            let executor = self.session_if(hold).await?;
+            let mut locked = self.lock(id).await?;
+            let approved = self.detail_of(&mut locked.tx, &locked.row).await?;
+            let differences = mismatches(&approved.action, &presented);
+            let command = Command::Redeem {
+                presented: presented.digest(),
+                differences,
+                executor,
+                blocker: approved.blocker,
+            };
+            self.conclude(locked, command, None).await
+        });
+        match proposal.await? {
+            proposal if proposal.state == State::Executing => Ok(proposal),
+            stale => Err(stale.wrong_state("must not run").into()),
+        }
+    }
+
+    async fn report(&self, id: &str, status: Status, outcome: Outcome) -> Result<Proposal> {
+        let detail = outcome.detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS));
+        self.change(id, Command::Report { status, outcome: Outcome { detail, ..outcome } }, None)
+            .await
+    }
+}
+
+#[async_trait]
+impl Attest for Engine {
+    async fn attach(&self, id: &str, envelope: Envelope) -> Result<Detail> {
+        envelope.check_size()?;
+        let payload = Payload { checks: vec![Evidence::Signed(envelope)], ..Payload::default() };
+        self.change(id, Command::Attach, Some(payload)).await?;
+        self.status(id).await
+    }
+}
+
+fn mismatches(approved: &Action, presented: &Action) -> Vec<Mismatch> {
+    const MOST: usize = 20;
+    let shown = |value: Option<Value>| match value {
+        None => "absent".to_owned(),
+        Some(value) if secrets::is_mask(&value) => "a masked secret".to_owned(),
+        Some(value) => clip(&value.to_string(), 120),
+    };
+    let changes = edit::differences(approved.json(), presented.json()).into_iter().take(MOST);
+    changes
+        .map(|change| Mismatch {
+            pointer: clip(&change.pointer, 200),
+            approved: shown(change.old),
+            presented: shown(change.new),
+        })
+        .collect()
+}

@@ -1,0 +1,296 @@
+//! The reviewer's side of the engine.
+
+use async_trait::async_trait;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Attempt, Engine, find, off_thread, upkeep};
+use crate::card;
+use crate::model::Invalid;
+use crate::model::action::Action;
+use crate::model::checks::Subjects;
+use crate::model::digest::Digest;
+use crate::model::edit::{self, Assignment, FieldError};
+use crate::model::json::is_within;
+use crate::model::lifecycle::Command;
+use crate::model::policy::{Case, Precedent, Verdict};
+use crate::model::proposal::{Proposal, Relation};
+use crate::model::time::Period;
+use crate::queue::search::Index;
+use crate::queue::{
+    Anchor, Cursor, Detail, Page, Preview, Query, Rejection, Result, Review, Totals, Version, View,
+    now,
+};
+use crate::store::{Lookup, Payload, Row, Snapshot};
+
+const MAX_MESSAGE_BYTES: usize = 4000;
+
+#[async_trait]
+impl Review for Engine {
+    fn reviewer(&self) -> &str {
+        &self.actor
+    }
+
+    async fn page(&self, query: &Query) -> Result<Page> {
+        self.attempt(async {
+            let mut page = if query.filter.trim().is_empty() {
+                self.whole_page(query).await?
+            } else {
+                self.filtered_page(query).await?
+            };
+            // One sweep may not reach every lapsed row, and none may look alive.
+            let now = now();
+            for row in &mut page.rows {
+                row.proposal.settle(now, |_| true);
+            }
+            Ok(page)
+        })
+        .await
+    }
+
+    async fn totals(&self) -> Result<Totals> {
+        self.attempt(async {
+            let mut snapshot = self.shared.store.read().await?;
+            let (over_budget, oldest) = snapshot.overdue_and_oldest(now()).await?;
+            Ok(Totals { pending: snapshot.head().await?.total(View::Pending), over_budget, oldest })
+        })
+        .await
+    }
+
+    async fn prepare_filter(&self, view: View) -> Result<()> {
+        self.attempt(self.index(view)).await.map(drop)
+    }
+
+    async fn list(&self, view: View, after: Option<Cursor>) -> Result<Vec<Row>> {
+        self.attempt(async {
+            Ok(self.shared.store.read().await?.rows_after(view, after, 512).await?)
+        })
+        .await
+    }
+
+    async fn expand(&self, rows: &[Row]) -> Result<Vec<Detail>> {
+        self.attempt(async {
+            // Read again, because any of them may have been edited since.
+            let mut snapshot = self.shared.store.read().await?;
+            let rows =
+                snapshot.rows(&rows.iter().map(|row| row.cursor.seq).collect::<Vec<_>>()).await?;
+            self.details(&mut snapshot, rows).await
+        })
+        .await
+    }
+
+    async fn proposal(&self, id: &str) -> Result<Proposal> {
+        Ok(self.attempt(self.read(id)).await?.1.proposal)
+    }
+
+    async fn detail(&self, id: &str) -> Result<Detail> {
+        self.attempt(async {
+            let (mut snapshot, row) = self.read(id).await?;
+            let mut detail = self.detail_of(&mut snapshot, &row).await?;
+            let replaced =
+                row.proposal.earlier.filter(|earlier| earlier.relation == Relation::Replaces);
+            if let (None, Some(replaced)) = (&detail.previous, replaced) {
+                let row = find(&mut snapshot, &replaced.id).await?;
+                detail.previous = Some(self.detail_of(&mut snapshot, &row).await?.action);
+            }
+            Ok(detail)
+        })
+        .await
+    }
+
+    async fn watch(&self, seen: Version) -> Result<Version> {
+        self.attempt(async {
+            let mut wakes = self.shared.presence.wakes().await?;
+            loop {
+                let (mut snapshot, deadline) = self.sweep().await?;
+                let version = Version(snapshot.head().await?.event_seq);
+                drop(snapshot);
+                if version != seen {
+                    return Ok(version);
+                }
+                upkeep::pause(&mut wakes, deadline).await;
+            }
+        })
+        .await
+    }
+
+    async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal> {
+        let session = self.attempt(async { Ok(self.shared.presence.session().await?) }).await?;
+        self.change(id, Command::Claim { session, until: now() + lasts, take_over }, None).await
+    }
+
+    async fn release(&self, id: &str) -> Result<Proposal> {
+        let session = self.attempt(async { Ok(self.shared.presence.session().await?) }).await?;
+        self.change(id, Command::Release { session }, None).await
+    }
+
+    async fn preview(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Preview> {
+        self.attempt(async {
+            let (mut snapshot, row) = self.read(id).await?;
+            let (before, after, _) = self.revise(&mut snapshot, &row, seen, assignments).await?;
+            Ok(Preview {
+                digest: after.digest(),
+                changes: edit::differences(before.params(), after.params()),
+            })
+        })
+        .await
+    }
+
+    async fn edit(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Proposal> {
+        self.attempt(async {
+            let mut locked = self.lock(id).await?;
+            let (_, action, command) =
+                self.revise(&mut locked.tx, &locked.row, seen, assignments).await?;
+            self.conclude(
+                locked,
+                command,
+                Some(Payload { action: Some(action), ..Payload::default() }),
+            )
+            .await
+        })
+        .await
+    }
+
+    async fn approve(&self, id: &str, seen: Digest) -> Result<Proposal> {
+        self.attempt(async {
+            let mut locked = self.lock(id).await?;
+            let blocker = self.detail_of(&mut locked.tx, &locked.row).await?.blocker;
+            self.conclude(locked, Command::Approve { seen, blocker }, None).await
+        })
+        .await
+    }
+
+    async fn reject(
+        &self,
+        id: &str,
+        seen: Option<Digest>,
+        rejection: Rejection,
+    ) -> Result<Proposal> {
+        let written = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+        let (message, note) = (written(rejection.message), written(rejection.note));
+        if [&message, &note].into_iter().flatten().any(|text| text.len() > MAX_MESSAGE_BYTES) {
+            return Err(Invalid(format!(
+                "a message or note may be at most {MAX_MESSAGE_BYTES} bytes; shorten it"
+            ))
+            .into());
+        }
+        let payload = note.map(|note| Payload { note: Some(note), ..Payload::default() });
+        self.change(id, Command::Reject { seen, reason: rejection.reason, message }, payload).await
+    }
+}
+
+impl Engine {
+    async fn whole_page(&self, query: &Query) -> Attempt<Page> {
+        let (mut snapshot, _) = self.sweep().await?;
+        let total = snapshot.head().await?.total(query.view);
+        let anchor = match query.anchor {
+            Anchor::Index(index) => index,
+            Anchor::Row(cursor) => snapshot.rank(query.view, cursor).await?,
+        };
+        let (page, length) = window(anchor, total, query.reach);
+        Ok(Page { rows: snapshot.rows_at(query.view, page.offset, length).await?, ..page })
+    }
+
+    async fn filtered_page(&self, query: &Query) -> Attempt<Page> {
+        let ((mut snapshot, index), filter) = (self.index(query.view).await?, query.filter.clone());
+        let matches = off_thread(move || index.matching(&filter)).await?;
+        let anchor = match query.anchor {
+            Anchor::Index(index) => index,
+            Anchor::Row(cursor) => matches.partition_point(|other| *other < cursor),
+        };
+        let (page, length) = window(anchor, matches.len(), query.reach);
+        let seqs: Vec<_> =
+            matches.iter().skip(page.offset).take(length).map(|cursor| cursor.seq).collect();
+        Ok(Page { rows: snapshot.rows(&seqs).await?, ..page })
+    }
+
+    /// The view's index, and a snapshot that it agrees with.
+    async fn index(&self, view: View) -> Attempt<(Snapshot, OwnedMutexGuard<Index>)> {
+        const CHEAPER_TO_RELOAD: i64 = 5000;
+        let index = if view == View::Pending {
+            &self.shared.pending_index
+        } else {
+            &self.shared.history_index
+        };
+        let mut index = index.clone().lock_owned().await;
+        let (mut snapshot, _) = self.sweep().await?;
+        let latest = snapshot.head().await?.event_seq;
+        if index.as_of == Some(latest) {
+            return Ok((snapshot, index));
+        }
+        let since = index.as_of.filter(|known| latest - known < CHEAPER_TO_RELOAD);
+        let listing = snapshot.listing(view, since).await?;
+        let changed = match since {
+            Some(event) => Some(snapshot.changed_after(event).await?),
+            None => None,
+        };
+        let index = off_thread(move || {
+            index.update(changed, &listing, latest);
+            index
+        });
+        Ok((snapshot, index.await?))
+    }
+
+    /// The action before and after an edit, and the command that makes it.
+    async fn revise(
+        &self,
+        snapshot: &mut Snapshot,
+        row: &Row,
+        seen: Digest,
+        assignments: &[Assignment],
+    ) -> Attempt<(Action, Action, Command)> {
+        row.proposal.expect_decidable(&self.actor, Some(seen))?;
+        let policy = self.shared.policy.current()?;
+        let Detail { proposal, action: before, guidance, .. } =
+            self.detail_of(snapshot, row).await?;
+        let action = edit::apply(
+            &before,
+            proposal.terms.kind,
+            assignments,
+            &guidance.editable,
+            guidance.schema.as_ref(),
+        )?;
+        policy.check_edit(&action, self.shared.store.mask_key())?;
+
+        let (proposer, action_type) = (&*proposal.proposer, &*proposal.action_type);
+        let [approved] =
+            snapshot.look_up([Some(Lookup::Approved { proposer, action_type })]).await?;
+        let ruling = policy.rule(&Case {
+            action: &action,
+            violation: None,
+            runs_argv: proposal.source.runs_argv(),
+            edited: true,
+            checks: &policy.assess(
+                action_type,
+                &[],
+                Subjects { current: action.digest(), earlier: &[] },
+            ),
+            precedent: Precedent { approved_before: approved.is_some(), ..Precedent::default() },
+            now: now(),
+        });
+        let changes = edit::differences(before.params(), action.params());
+        if ruling.verdict == Verdict::Refuse {
+            let only = if let [change] = changes.as_slice() { &change.pointer } else { "" };
+            return Err(FieldError::new(
+                only,
+                format!("policy refuses this, because {}", ruling.because),
+            )
+            .into());
+        }
+        let untouched = |pointer: &String| {
+            !changes.iter().any(|change| {
+                is_within(&change.pointer, pointer) || is_within(pointer, &change.pointer)
+            })
+        };
+        let defaulted = proposal.defaulted.into_iter().filter(untouched).collect();
+        let headline = card::headline(&action, &proposal.terms);
+        let command = Command::Edit { seen, digest: action.digest(), headline, ruling, defaulted };
+        Ok((before, action, command))
+    }
+}
+
+/// A page without its rows, and how many rows it should have.
+fn window(anchor: usize, total: usize, reach: usize) -> (Page, usize) {
+    let anchor = anchor.min(total.saturating_sub(1));
+    let offset = anchor.saturating_sub(reach);
+    (Page { rows: Vec::new(), offset, anchor, total }, anchor - offset + reach + 1)
+}

@@ -1,0 +1,67 @@
+//! Records what has lapsed, and waits for the next thing to happen.
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use super::{Attempt, Engine};
+use crate::model::time::{Period, Time};
+use crate::queue::{Administer, Result, Verified, now};
+use crate::store::Snapshot;
+
+/// How many lapses one transaction records, so that a backlog never holds the lock for long.
+const BATCH: usize = 256;
+
+/// Nothing wakes a waiter when a process dies or the machine resumes, so it looks this often.
+const LOOK_AGAIN: Period = Period::seconds(2);
+
+impl Engine {
+    /// Records one batch of lapses. Gives a snapshot taken afterwards, and when to sweep next.
+    pub(super) async fn sweep(&self) -> Attempt<(Snapshot, Option<Time>)> {
+        let mut snapshot = self.shared.store.read().await?;
+        let (deadline, mut ended) = snapshot.commitments().await?;
+        ended.retain(|session| !self.shared.presence.is_alive(session));
+        if ended.is_empty() && deadline.is_none_or(|deadline| deadline > now()) {
+            return Ok((snapshot, deadline));
+        }
+        drop(snapshot);
+        let mut tx = self.shared.store.write().await?;
+        let now = now();
+        for session in ended
+            .iter()
+            .take(BATCH)
+            .map(Some)
+            .chain(ended.is_empty().then_some(None))
+            .collect::<Vec<_>>()
+        {
+            for mut row in tx.lapsed(now, session, BATCH).await? {
+                self.settle(&mut tx, &mut row, now).await?;
+            }
+        }
+        self.commit(tx).await?;
+        Ok((self.shared.store.read().await?, Some(now)))
+    }
+}
+
+/// Returns at a wake-up or the deadline, or sooner.
+pub(super) async fn pause(wakes: &mut watch::Receiver<()>, deadline: Option<Time>) {
+    let longest = deadline.map_or(LOOK_AGAIN, |deadline| (deadline - now()).min(LOOK_AGAIN));
+    tokio::select! {
+        Ok(()) = wakes.changed() => {}
+        () = tokio::time::sleep(longest.duration()) => {}
+    }
+}
+
+#[async_trait]
+impl Administer for Engine {
+    async fn expire(&self) -> Result<()> {
+        self.attempt(async {
+            while self.sweep().await?.1.is_some_and(|next| next <= now()) {}
+            Ok(())
+        })
+        .await
+    }
+
+    async fn verify(&self, visit: &mut (dyn FnMut(Verified) + Send)) -> Result<()> {
+        self.attempt(async { Ok(self.shared.store.read().await?.verify(visit).await?) }).await
+    }
+}

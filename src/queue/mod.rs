@@ -1,0 +1,186 @@
+//! The queue, as one small trait for each role, and the engine that implements them on a store.
+//!
+//! Every `id` may be a unique prefix. Every read and change first applies whatever has lapsed,
+//! so expiry needs no running process.
+
+mod engine;
+mod policy_file;
+mod presence;
+mod search;
+
+use async_trait::async_trait;
+
+pub use self::engine::Engine;
+pub use self::policy_file::PolicyFile;
+use crate::model::Invalid;
+use crate::model::action::Action;
+use crate::model::attestation::Envelope;
+pub use crate::model::detail::Detail;
+use crate::model::digest::Digest;
+use crate::model::edit::{Assignment, Change, FieldError};
+use crate::model::lifecycle::Refusal;
+use crate::model::proposal::{Outcome, Proposal, RejectReason, Source, Status};
+use crate::model::submission::Submission;
+use crate::model::time::{Period, Time};
+pub use crate::store::{Cursor, Row, Verified, View};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The request made sense, and the answer is no.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Field(#[from] FieldError),
+    /// The queue could not answer.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// What agents and their gates may do.
+#[async_trait]
+pub trait Propose: Send + Sync {
+    /// Stores the submissions in one durable commit, and answers for each in order.
+    /// With `hold`, they are withdrawn if this process ends while they wait.
+    async fn propose(
+        &self,
+        source: &Source,
+        submissions: Vec<Submission>,
+        hold: bool,
+    ) -> Result<Vec<Result<Detail>>>;
+
+    async fn status(&self, id: &str) -> Result<Detail>;
+
+    /// Returns once the proposal is no longer pending, or no longer has the digest `unless_still`.
+    async fn wait(&self, id: &str, unless_still: Option<Digest>) -> Result<Detail>;
+
+    async fn withdraw(&self, id: &str, why: &str) -> Result<Proposal>;
+
+    /// Uses up the approval if `action` is the approved one. Act only on `Ok`.
+    /// With `hold`, the outcome becomes unknown if this process ends before it reports.
+    async fn redeem(&self, id: &str, action: Action, hold: bool) -> Result<Proposal>;
+
+    async fn report(&self, id: &str, status: Status, outcome: Outcome) -> Result<Proposal>;
+}
+
+/// What a process that runs checks may do, besides reading the proposal.
+#[async_trait]
+pub trait Attest: Send + Sync {
+    async fn attach(&self, id: &str, envelope: Envelope) -> Result<Detail>;
+}
+
+/// What reviewers may do.
+#[async_trait]
+pub trait Review: Send + Sync {
+    fn reviewer(&self) -> &str;
+
+    async fn page(&self, query: &Query) -> Result<Page>;
+
+    async fn totals(&self) -> Result<Totals>;
+
+    /// Gets a view ready to be filtered, so that the first key is as quick as the rest.
+    async fn prepare_filter(&self, view: View) -> Result<()>;
+
+    /// The next rows of a view. None are left when the answer is empty.
+    async fn list(&self, view: View, after: Option<Cursor>) -> Result<Vec<Row>>;
+
+    /// The contents of rows just listed.
+    async fn expand(&self, rows: &[Row]) -> Result<Vec<Detail>>;
+
+    async fn proposal(&self, id: &str) -> Result<Proposal>;
+
+    /// Unlike [`Propose::status`], includes the private note and any replaced action.
+    async fn detail(&self, id: &str) -> Result<Detail>;
+
+    /// Returns the queue's version as soon as it differs from `seen`.
+    async fn watch(&self, seen: Version) -> Result<Version>;
+
+    /// Claims or renews. The claim also ends with this process.
+    async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal>;
+
+    async fn release(&self, id: &str) -> Result<Proposal>;
+
+    /// What [`Review::edit`] would do, without doing it.
+    async fn preview(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Preview>;
+
+    async fn edit(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Proposal>;
+
+    async fn approve(&self, id: &str, seen: Digest) -> Result<Proposal>;
+
+    async fn reject(
+        &self,
+        id: &str,
+        seen: Option<Digest>,
+        rejection: Rejection,
+    ) -> Result<Proposal>;
+}
+
+/// Upkeep of the queue as a whole.
+#[async_trait]
+pub trait Administer: Send + Sync {
+    /// Records everything that has lapsed, however much that is.
+    async fn expire(&self) -> Result<()>;
+
+    /// Checks the audit chain from its first event to its last.
+    async fn verify(&self, visit: &mut (dyn FnMut(Verified) + Send)) -> Result<()>;
+}
+
+/// Grows with every change to a queue.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub i64);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Query {
+    pub view: View,
+    pub filter: String,
+    pub anchor: Anchor,
+    /// How many rows to give on each side of the anchor.
+    pub reach: usize,
+}
+
+/// The row that a page is centred on. Past the end means the last row.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Anchor {
+    Index(usize),
+    /// That row, or the one after it if it has left.
+    Row(Cursor),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Page {
+    pub rows: Vec<Row>,
+    /// The index of the first row.
+    pub offset: usize,
+    /// The index of the anchor.
+    pub anchor: usize,
+    /// How many rows the view has after filtering.
+    pub total: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Totals {
+    pub pending: usize,
+    pub over_budget: usize,
+    pub oldest: Option<Time>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rejection {
+    pub reason: RejectReason,
+    pub message: Option<String>,
+    /// For reviewers only.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Preview {
+    pub digest: Digest,
+    pub changes: Vec<Change>,
+}
+
+pub fn now() -> Time {
+    Time(chrono::Utc::now().timestamp_millis())
+}

@@ -1,0 +1,70 @@
+-- One row. Writers read it under the write lock, so events are numbered in commit order.
+CREATE TABLE head (
+    event_seq BIGINT NOT NULL,
+    event_hash BLOB NOT NULL,
+    proposals BIGINT NOT NULL,
+    pending BIGINT NOT NULL,
+    mask_key BLOB NOT NULL
+);
+
+-- `record` is the proposal as JSON. The other columns repeat what queries need from it.
+CREATE TABLE proposals (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    pending BIGINT NOT NULL,
+    -- The order within the queue (when it is due) or the history (latest change first).
+    place BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    deadline BIGINT,
+    waiter TEXT,
+    claimer TEXT,
+    revision BIGINT NOT NULL,
+    summary TEXT NOT NULL,
+    record BLOB NOT NULL
+);
+-- Holds `summary` so that the filter loads from the index alone, already in order.
+CREATE INDEX proposals_listed ON proposals (pending, place, seq, summary);
+CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
+CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
+CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
+CREATE INDEX proposals_claimer ON proposals (claimer) WHERE claimer IS NOT NULL;
+
+-- The newest proposal for each hashed key, repeated action, or approved proposer and type.
+CREATE TABLE lookups (
+    hash BLOB PRIMARY KEY,
+    proposal BIGINT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE auto_approvals (
+    action_type TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    amount DOUBLE PRECISION NOT NULL
+);
+CREATE INDEX auto_approvals_window ON auto_approvals (action_type, at);
+
+-- The audit chain. It holds only hashes of bodies and payloads, so those can be erased.
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY,
+    at BIGINT NOT NULL,
+    proposal TEXT NOT NULL,
+    name TEXT NOT NULL,
+    body_hash BLOB NOT NULL,
+    payload_hash BLOB NOT NULL,
+    hash BLOB NOT NULL
+);
+
+CREATE TABLE bodies (
+    event INTEGER PRIMARY KEY,
+    salt BLOB NOT NULL,
+    body BLOB NOT NULL
+);
+
+-- Actions, rationales, check results and private notes. `revision` is 0 unless it holds an action.
+CREATE TABLE payloads (
+    event INTEGER PRIMARY KEY,
+    proposal BIGINT NOT NULL,
+    revision BIGINT NOT NULL,
+    salt BLOB NOT NULL,
+    payload BLOB NOT NULL
+);
+CREATE INDEX payloads_by_proposal ON payloads (proposal, revision);

@@ -1,0 +1,59 @@
+//! What is particular to SQLite: its file, its pragmas and its write lock.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use sqlx::any::AnyPoolOptions;
+use sqlx::{AnyPool, Executor as _};
+
+use super::{Result, migrate};
+
+/// Takes the write lock at once, so that a read can never be outdated by the time of its write.
+pub const BEGIN_WRITE: &str = "BEGIN IMMEDIATE";
+
+/// `FULL` syncs the log on every commit, so what is acknowledged survives a power cut.
+const PRAGMAS: &str =
+    "PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
+
+pub async fn open(path: &Path) -> Result<AnyPool> {
+    sqlx::any::install_default_drivers();
+    if !path.try_exists()? {
+        create(path).await?;
+    }
+    connect(path).await
+}
+
+/// Builds the database under another name and moves it into place. Processes that start
+/// together then never see a half-made file, nor race to switch it to a write-ahead log.
+async fn create(path: &Path) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    // Made owner-only, and SQLite gives its side files the same mode.
+    let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+    let pool = connect(&draft).await?;
+    let built = async {
+        migrate::create(&pool).await?;
+        Ok::<_, super::Error>(pool.execute("PRAGMA journal_mode = WAL").await?)
+    }
+    .await;
+    pool.close().await;
+    built?;
+    match draft.persist_noclobber(path) {
+        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error.into()),
+        _ => Ok(File::open(folder)?.sync_all()?),
+    }
+}
+
+async fn connect(path: &Path) -> Result<AnyPool> {
+    let url = url::Url::from_file_path(std::path::absolute(path)?)
+        .map_err(|()| io::Error::from(io::ErrorKind::InvalidFilename))?;
+    let options = AnyPoolOptions::new()
+        .max_connections(4)
+        .test_before_acquire(false)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .after_connect(|connection, _| {
+            Box::pin(async { connection.execute(PRAGMAS).await.map(drop) })
+        });
+    Ok(options.connect(&format!("sqlite://{}", url.path())).await?)
+}

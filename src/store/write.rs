@@ -1,0 +1,243 @@
+//! Writes. A proposal's state is saved only together with the events that explain it.
+
+use std::ops::{Deref, DerefMut};
+
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe};
+
+use super::audit::{Link, Salted, body};
+use super::read::{Head, Lookup, Snapshot};
+use super::{Cursor, Payload, Result, Row, placeholders};
+use crate::model::lifecycle::Event;
+use crate::model::proposal::{POLICY, Proposal, State};
+use crate::model::time::Time;
+
+type Statement<'a> = Query<'a, Any, AnyArguments>;
+
+/// A write transaction. Its reads see the proposals that it has saved.
+pub struct Writer {
+    snapshot: Snapshot,
+    head: Head,
+    // Held back until commit, and then written many rows to a statement.
+    links: Vec<Link>,
+    bodies: Vec<(i64, Salted)>,
+    payloads: Vec<([i64; 3], Salted)>,
+}
+
+impl Writer {
+    pub(super) async fn new(mut snapshot: Snapshot) -> Result<Self> {
+        let head = snapshot.head().await?;
+        Ok(Self { snapshot, head, links: Vec::new(), bodies: Vec::new(), payloads: Vec::new() })
+    }
+
+    /// Adds a proposal. The first event is the proposer's and carries the payload; the rest are policy's.
+    pub async fn insert(
+        &mut self,
+        proposal: Proposal,
+        events: &[Event],
+        payload: &Payload,
+    ) -> Result<Row> {
+        self.head.proposals += 1;
+        let seq = self.head.proposals;
+        for (index, event) in events.iter().enumerate() {
+            let (actor, payload) = if index == 0 {
+                (proposal.proposer.as_str(), Some(payload))
+            } else {
+                (POLICY, None)
+            };
+            self.log(seq, &proposal, event, actor, proposal.created_at, payload)?;
+        }
+        let row = Row { cursor: self.cursor(seq, &proposal), proposal };
+        self.head.pending += i64::from(row.proposal.state == State::Pending);
+        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, seq, id, created_at) \
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let statement =
+            bind_row(insert, &row)?.bind(row.proposal.id.clone()).bind(row.proposal.created_at.0);
+        statement.execute(&mut *self.snapshot.tx).await?;
+        Ok(row)
+    }
+
+    /// Replaces the row's proposal by its next state. `event` is `None` only for a claim's renewal.
+    pub async fn update(
+        &mut self,
+        row: &mut Row,
+        next: Proposal,
+        event: Option<(&Event, &str)>,
+        payload: Option<&Payload>,
+        now: Time,
+    ) -> Result<()> {
+        if let Some((event, actor)) = event {
+            self.log(row.cursor.seq, &next, event, actor, now, payload)?;
+        }
+        self.head.pending += i64::from(next.state == State::Pending)
+            - i64::from(row.proposal.state == State::Pending);
+        *row = Row {
+            cursor: self.cursor(row.cursor.seq, &next),
+            proposal: Proposal { version: row.proposal.version + 1, ..next },
+        };
+        let update = "UPDATE proposals SET pending = $1, place = $2, deadline = $3, waiter = $4, claimer = $5, \
+                      revision = $6, summary = $7, record = $8 WHERE seq = $9";
+        bind_row(update, row)?.execute(&mut *self.snapshot.tx).await?;
+        Ok(())
+    }
+
+    /// Makes the proposal the answer to these lookups.
+    pub async fn file_under(
+        &mut self,
+        seq: i64,
+        lookups: impl IntoIterator<Item = Lookup<'_>>,
+    ) -> Result<()> {
+        let hashes: Vec<_> = lookups.into_iter().map(|lookup| lookup.hash()).collect();
+        let newest_wins = "ON CONFLICT (hash) DO UPDATE SET proposal = excluded.proposal";
+        insert_all(&mut self.snapshot, ("lookups", 2, newest_wins), hashes, |row, hash| {
+            row.bind(hash).bind(seq)
+        })
+        .await
+    }
+
+    pub async fn count_auto_approval(
+        &mut self,
+        action_type: &str,
+        amount: f64,
+        now: Time,
+    ) -> Result<()> {
+        let statement = sqlx::query("INSERT INTO auto_approvals VALUES ($1, $2, $3)");
+        statement
+            .bind(action_type)
+            .bind(now.0)
+            .bind(amount)
+            .execute(&mut *self.snapshot.tx)
+            .await?;
+        Ok(())
+    }
+
+    /// Durable once it returns. Says whether any event was written.
+    pub async fn commit(self) -> Result<bool> {
+        let Self { mut snapshot, head, links, bodies, payloads } = self;
+        let logged = !links.is_empty();
+        insert_all(&mut snapshot, ("events", 7, ""), links, |row, link| {
+            let row = row.bind(link.seq).bind(link.at.0).bind(link.proposal).bind(link.name);
+            row.bind(link.body_hash.0.to_vec())
+                .bind(link.payload_hash.0.to_vec())
+                .bind(link.hash.0.to_vec())
+        })
+        .await?;
+        insert_all(&mut snapshot, ("bodies", 3, ""), bodies, |row, (event, body)| {
+            row.bind(event).bind(body.salt).bind(body.bytes)
+        })
+        .await?;
+        insert_all(
+            &mut snapshot,
+            ("payloads", 5, ""),
+            payloads,
+            |row, ([event, proposal, revision], payload)| {
+                row.bind(event).bind(proposal).bind(revision).bind(payload.salt).bind(payload.bytes)
+            },
+        )
+        .await?;
+        if logged {
+            let statement = sqlx::query(
+                "UPDATE head SET event_seq = $1, event_hash = $2, proposals = $3, pending = $4",
+            );
+            let statement = statement.bind(head.event_seq).bind(head.event_hash.0.to_vec());
+            statement.bind(head.proposals).bind(head.pending).execute(&mut *snapshot.tx).await?;
+        }
+        snapshot.tx.commit().await?;
+        Ok(logged)
+    }
+
+    fn log(
+        &mut self,
+        seq: i64,
+        proposal: &Proposal,
+        event: &Event,
+        actor: &str,
+        at: Time,
+        payload: Option<&Payload>,
+    ) -> Result<()> {
+        let body = Salted::new(body(proposal, event, actor)?)?;
+        let revision = payload
+            .and_then(|payload| payload.action.as_ref())
+            .map_or(0, |_| proposal.revision() as i64);
+        let payload =
+            payload.map(|payload| Salted::new(serde_json::to_vec(payload)?)).transpose()?;
+        let link = Link::after(&self.head, at, &proposal.id, event.name(), &body, payload.as_ref());
+        (self.head.event_seq, self.head.event_hash) = (link.seq, link.hash);
+        self.bodies.push((link.seq, body));
+        self.payloads.extend(payload.map(|payload| ([link.seq, seq, revision], payload)));
+        self.links.push(link);
+        Ok(())
+    }
+
+    fn cursor(&self, seq: i64, proposal: &Proposal) -> Cursor {
+        let place = if proposal.state == State::Pending {
+            proposal.due_at().0
+        } else {
+            -self.head.event_seq
+        };
+        Cursor { place, seq }
+    }
+}
+
+fn bind_row(sql: &'static str, Row { cursor, proposal }: &Row) -> Result<Statement<'static>> {
+    Ok(sqlx::query(sql)
+        .bind(i64::from(proposal.state == State::Pending))
+        .bind(cursor.place)
+        .bind(proposal.next_deadline().map(|time| time.0))
+        .bind(proposal.waiter.as_ref().map(|session| session.0.clone()))
+        .bind(proposal.claim.as_ref().map(|claim| claim.session.0.clone()))
+        .bind(proposal.revision() as i64)
+        .bind(summary(proposal))
+        .bind(serde_json::to_vec(proposal)?)
+        .bind(cursor.seq))
+}
+
+/// The one line that the filter searches.
+fn summary(proposal: &Proposal) -> String {
+    let Proposal { headline, origin, .. } = proposal;
+    let known = [&headline.environment, &headline.system, &origin.agent]
+        .into_iter()
+        .flatten()
+        .map(String::as_str);
+    let state = (proposal.state != State::Pending).then(|| proposal.state.name());
+    let words: Vec<_> = [&*headline.effect]
+        .into_iter()
+        .chain(known)
+        .chain(state)
+        .chain([&*proposal.action_type, &*proposal.id])
+        .collect();
+    words.join(" ").replace(char::is_control, " ")
+}
+
+async fn insert_all<T>(
+    snapshot: &mut Snapshot,
+    (table, columns, on_conflict): (&str, usize, &str),
+    items: Vec<T>,
+    bind: impl Fn(Statement<'_>, T) -> Statement<'_>,
+) -> Result<()> {
+    const ROWS_AT_ONCE: usize = 64;
+    let mut items = items.into_iter();
+    while items.len() > 0 {
+        let rows = items.len().min(ROWS_AT_ONCE);
+        let sql =
+            format!("INSERT INTO {table} VALUES {} {on_conflict}", placeholders(rows, columns));
+        let statement = items.by_ref().take(rows).fold(sqlx::query(AssertSqlSafe(sql)), &bind);
+        statement.execute(&mut *snapshot.tx).await?;
+    }
+    Ok(())
+}
+
+impl Deref for Writer {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl DerefMut for Writer {
+    fn deref_mut(&mut self) -> &mut Snapshot {
+        &mut self.snapshot
+    }
+}
