@@ -2,8 +2,12 @@
 
 pub mod analysis;
 pub mod card;
+pub mod cli;
+pub mod console;
+pub mod gates;
 pub mod model;
 pub mod queue;
+mod signals;
 mod store;
 
 /// Property tests run the same cases every time.

@@ -1,0 +1,176 @@
+//! The command line's grammar and help.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::gates;
+use crate::model::digest::Digest;
+use crate::model::edit::Assignment;
+use crate::model::proposal::{RejectReason, Status};
+use crate::model::{Invalid, json};
+
+/// Approve, edit or reject what an AI agent is about to do.
+///
+/// With no command, opens the console. An ID may be any unique prefix.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "Examples:\n  yeanay demo\n  yeanay run -- rm -rf ./build\n  yeanay propose refund.json --wait --json\n\n\
+        Exit codes: 0 done, 1 failure, 2 bad input, 3 refused or not approved.\n\
+        `run` passes on the command's code, and uses 125 when it did not run."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Entry>,
+}
+
+#[derive(Debug, Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
+pub enum Entry {
+    /// Open the console on a throwaway queue with sample agents
+    Demo,
+    #[command(flatten)]
+    OnQueue(Command),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Open the console with one card open
+    Review { id: String },
+    /// Propose a command, wait for a decision, and run what was approved
+    Run(gates::run::Request),
+    /// Add proposals to the queue, printing one result line for each
+    Propose {
+        /// One JSON object, an array or JSON Lines; - for standard input
+        file: PathBuf,
+        /// Wait for each decision; the proposals are withdrawn if this process ends first
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List pending proposals, most urgent first
+    List {
+        /// Follow them with the history
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a proposal's card
+    Show {
+        id: String,
+        /// Print only its targets, one JSON value on each line
+        #[arg(long, conflicts_with = "json")]
+        targets: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Approve the revision that you have read; needs a terminal
+    Approve {
+        id: String,
+        /// The whole digest, as `show` prints it
+        #[arg(long)]
+        digest: Digest,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Reject a proposal
+    Reject {
+        id: String,
+        /// wrong_target, unexpected_scope, insufficient_evidence, unsafe_timing, recovery_not_credible or policy_conflict
+        #[arg(long, value_name = "CODE")]
+        reason: RejectReason,
+        /// For the agent
+        #[arg(long)]
+        message: Option<String>,
+        /// For reviewers only; the agent never gets it
+        #[arg(long)]
+        note: Option<String>,
+        /// Reject only if this is still its digest
+        #[arg(long)]
+        digest: Option<Digest>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Change params, making a new revision that still needs a decision
+    Edit {
+        id: String,
+        /// The whole digest of the revision that you are changing
+        #[arg(long)]
+        digest: Digest,
+        /// A pointer into params and its new value, such as /amount=30 or '/note="late"' (repeatable)
+        #[arg(long, value_name = "/POINTER=JSON", required = true, num_args = 1.., value_parser = assignment)]
+        set: Vec<Assignment>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Use an approval, just before acting; act only if this exits 0
+    Redeem {
+        id: String,
+        /// The action about to run, with its preconditions measured afresh; - for standard input
+        action_file: PathBuf,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Record what came of a redeemed action
+    Report {
+        id: String,
+        /// committed, failed or unknown
+        #[arg(long)]
+        status: Status,
+        /// A receipt or an error, for the history
+        #[arg(long, value_name = "TEXT")]
+        detail: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Take back a proposal that has not started to run
+    Withdraw {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run a check on a pending proposal and attach its signed result
+    Check(Check),
+}
+
+#[derive(Debug, Args)]
+pub struct Check {
+    pub id: String,
+    /// The check's name, as policy's `checks` lists it
+    #[arg(long)]
+    pub name: String,
+    /// An Ed25519 private key, from `openssl genpkey -algorithm ed25519`
+    #[arg(long, value_name = "PEM")]
+    pub key: PathBuf,
+    /// Run it again after each edit, until the proposal is decided
+    #[arg(long)]
+    pub follow: bool,
+    /// The folder to run in; a patch is applied to a scratch copy of this repository
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub repo: PathBuf,
+    /// Gets the action as JSON on standard input and in the file $YEANAY_ACTION
+    #[arg(last = true, required = true, value_name = "CMD")]
+    pub argv: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn assignment(text: &str) -> Result<Assignment, Invalid> {
+    let (pointer, value) =
+        text.split_once('=').ok_or_else(|| Invalid("write it like /amount=30".into()))?;
+    let value = json::parse(value.as_bytes()).map_err(|error| {
+        Invalid(format!(
+            "the value is not JSON ({}); a string needs its quotes, like '{pointer}=\"text\"'",
+            error.problem
+        ))
+    })?;
+    Ok(Assignment { pointer: pointer.to_owned(), value })
+}

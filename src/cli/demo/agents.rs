@@ -1,0 +1,89 @@
+//! The sample agents. Each proposes one action through a gate and performs it only if approved.
+
+use anyhow::Result;
+use ed25519_dalek::SigningKey;
+use serde_json::{Map, Value};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use super::scratch::Scratch;
+use crate::gates::check::Checker;
+use crate::gates::run::{self, Request, Setting};
+use crate::gates::{file_state, obtain};
+use crate::model::proposal::{Outcome, Source, Status};
+use crate::model::submission::Submission;
+use crate::queue::{Detail, Engine, Propose as _};
+
+/// An agent that is rejected, or whose proposal expires, just stops: the history says why.
+pub fn start(queue: &Engine, scratch: &Scratch, key: &SigningKey) -> Result<JoinSet<Result<()>>> {
+    let (queue, mut agents) = (queue.acting_as("demo-agent"), JoinSet::new());
+    agents.spawn(clean_up(queue.clone(), scratch.clone()));
+    for sample in serde_json::from_str::<Vec<Value>>(include_str!("samples.json"))? {
+        let submission = Submission::try_from(sample)?;
+        let (proposed, id) = oneshot::channel();
+        if submission.action.type_name() == "repo.patch" {
+            agents.spawn(attest(queue.clone(), scratch.clone(), key.clone(), id));
+        }
+        agents.spawn(act(queue.clone(), scratch.clone(), submission, proposed));
+    }
+    Ok(agents)
+}
+
+async fn clean_up(queue: Engine, scratch: Scratch) -> Result<()> {
+    let request = Request {
+        agent: Some("demo-ops".into()),
+        rationale: Some("Checking disk usage.".into()),
+        argv: ["sh", "-c", "du -sh build > usage.log && rm -rf build"].map(String::from).into(),
+        ..Request::default()
+    };
+    run::run(&queue, request, Setting { folder: &scratch.path, attached: false, tell: &|_| {} })
+        .await?;
+    Ok(())
+}
+
+async fn act(
+    queue: Engine,
+    scratch: Scratch,
+    submission: Submission,
+    proposed: oneshot::Sender<String>,
+) -> Result<()> {
+    let source = Source { executes: true, ..Source::external("demo") };
+    let action = submission.action.clone();
+    let measure = || {
+        let mut measured = Map::new();
+        if let Some(path) = action.params()["path"].as_str() {
+            measured.insert(format!("file:{path}"), file_state(&scratch.path.join(path))?);
+        }
+        if let Some(base) = scratch.base.as_deref().filter(|_| action.type_name() == "repo.patch") {
+            measured.insert("base_revision".into(), base.into());
+        }
+        Ok(measured)
+    };
+    let waiting = |detail: &Detail| drop(proposed.send(detail.proposal.id.clone()));
+    let grant =
+        obtain(&queue, &source, submission, &measure, waiting, std::future::pending()).await?;
+    let id = &grant.approved.proposal.id;
+    let (status, detail) = match scratch.perform(id, &grant.action).await {
+        Ok(done) => (Status::Committed, done),
+        Err(error) => (Status::Failed, error.to_string()),
+    };
+    queue.report(id, status, Outcome { detail: Some(detail), ..Outcome::default() }).await?;
+    Ok(())
+}
+
+async fn attest(
+    queue: Engine,
+    scratch: Scratch,
+    key: SigningKey,
+    id: oneshot::Receiver<String>,
+) -> Result<()> {
+    let argv = ["git", "diff", "--cached", "--check"].map(String::from).into();
+    let checker = Checker {
+        name: "no-conflict-markers".into(),
+        key,
+        argv,
+        folder: scratch.path,
+        echo: false,
+    };
+    checker.attest(&queue, &id.await?, true, |_, _| {}).await
+}

@@ -1,0 +1,66 @@
+//! `yeanay demo`: a throwaway queue, a scratch folder, and sample agents that use the real gates.
+
+mod agents;
+mod scratch;
+
+use std::fs;
+use std::io::{self, Write as _};
+use std::sync::Arc;
+
+use anyhow::Result;
+use ed25519_dalek::SigningKey;
+use ed25519_dalek::pkcs8::EncodePublicKey as _;
+use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+
+use self::scratch::Scratch;
+use super::home::{Home, user};
+use super::output::Exit;
+use crate::card::clock::Clock;
+use crate::card::text::visible;
+use crate::console::{self, State};
+use crate::queue::{Engine, PolicyFile, now};
+
+/// Only the user's keys and theme are read from `home`.
+pub async fn run(home: &Home) -> Result<Exit> {
+    let (settings, theme) = home.console("DEMO")?;
+    let folder = tempfile::Builder::new().prefix("yeanay-demo-").tempdir()?;
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
+    let key = SigningKey::from_bytes(&seed);
+    let public = key
+        .verifying_key()
+        .to_public_key_pem(LineEnding::LF)
+        .map_err(|error| anyhow::anyhow!("{error}"))?;
+    fs::write(folder.path().join("ci.pub"), public)?;
+    fs::write(folder.path().join("policy.yaml"), include_str!("policy.yaml"))?;
+    let queue = Engine::open(
+        &folder.path().join("data"),
+        PolicyFile::open(folder.path().join("policy.yaml"))?,
+        &user(),
+    )
+    .await?;
+
+    let scratch = Scratch::create(folder.path().join("scratch")).await?;
+    let before = scratch.files()?;
+    let mut agents = agents::start(&queue, &scratch, &key)?;
+    let greeting = format!(
+        "These are sample agents. What you approve really happens, in {}",
+        scratch.path.display()
+    );
+    let state = State::new(settings, Clock::local(now()), None).greeting(&greeting);
+    let ended = console::screen::run(Arc::new(queue.clone()), state, &theme).await;
+    agents.shutdown().await;
+    queue.close().await;
+    ended?;
+
+    let mut out = io::stdout();
+    writeln!(out, "What the demo's approvals did to its scratch folder, which is now removed:")?;
+    for (path, change) in scratch.changes_since(&before)? {
+        writeln!(out, "  {change:<8} {}", visible(&path.to_string_lossy()))?;
+    }
+    writeln!(
+        out,
+        "For the real thing, run `yeanay` here and `yeanay run -- touch hello.txt` in another terminal."
+    )?;
+    Ok(Exit::DONE)
+}

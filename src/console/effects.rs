@@ -1,0 +1,135 @@
+//! Carries out effects in the background. Each result comes back as a message.
+
+use std::io::Write as _;
+use std::os::unix::fs::OpenOptionsExt as _;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::message::{Change, Control, Effect, Message};
+use super::state::Face;
+use crate::card::clock::Clock;
+use crate::card::text::count;
+use crate::card::{Card, highlight, views};
+use crate::model::proposal::Proposal;
+use crate::queue::{self, Detail, Error, Review};
+
+pub struct Effects {
+    queue: Arc<dyn Review>,
+    results: UnboundedSender<Message>,
+    changes: UnboundedSender<(String, Change)>,
+    changer: JoinHandle<()>,
+    reads: tokio::task::JoinSet<()>,
+}
+
+impl Effects {
+    pub fn start(queue: Arc<dyn Review>) -> (Self, UnboundedReceiver<Message>) {
+        let (results, messages) = unbounded_channel();
+        let (changes, mut pending) = unbounded_channel::<(String, Change)>();
+        let (target, replies) = (queue.clone(), results.clone());
+        // One at a time, so that a release cannot overtake its claim.
+        let changer = tokio::spawn(async move {
+            while let Some((id, change)) = pending.recv().await {
+                let result = make(&*target, &id, &change).await;
+                let _ = replies.send(Message::Done(change, result.map(Box::new)));
+            }
+        });
+        (Self { queue, results, changes, changer, reads: Default::default() }, messages)
+    }
+
+    /// Gives back what only the owner of the terminal can do.
+    pub fn perform(&mut self, effect: Effect) -> Option<Control> {
+        while self.reads.try_join_next().is_some() {}
+        match effect {
+            Effect::Terminal(control) => return Some(control),
+            Effect::Change(id, change) => drop(self.changes.send((id, change))),
+            read => {
+                let (queue, results) = (self.queue.clone(), self.results.clone());
+                self.reads.spawn(async move {
+                    drop(answer(&*queue, read).await.map(|message| results.send(message)))
+                });
+            }
+        }
+        None
+    }
+
+    /// Waits for the changes already asked for: a decision must not be lost to a quick quit.
+    pub async fn finish(mut self) {
+        self.reads.shutdown().await;
+        drop(self.changes);
+        let _ = self.changer.await;
+    }
+}
+
+pub(super) async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Proposal> {
+    match change {
+        Change::Claim { lasts, take_over } => queue.claim(id, *lasts, *take_over).await,
+        Change::Release => queue.release(id).await,
+        Change::Approve(seen) => queue.approve(id, *seen).await,
+        Change::Reject(seen, rejection) => queue.reject(id, Some(*seen), rejection.clone()).await,
+        Change::Edit(seen, assignments) => queue.edit(id, *seen, assignments).await,
+    }
+}
+
+/// Failures of minor reads give no message: the watch reports a queue that is down.
+pub(super) async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
+    Some(match effect {
+        Effect::Watch(seen) => Message::Changed(queue.watch(seen).await),
+        Effect::LoadPage(query) => {
+            let page = queue.page(&query).await;
+            Message::Page(query, page)
+        }
+        Effect::LoadTotals => Message::Totals(queue.totals().await.ok()?),
+        Effect::PrepareFilter(view) => return queue.prepare_filter(view).await.ok().and(None),
+        Effect::LoadCard(id) => {
+            spawn_blocking(highlight::warm_up);
+            let card = load_card(queue, &id).await;
+            Message::Card(id, card)
+        }
+        Effect::LoadProposal(id) => Message::Proposal(Box::new(queue.proposal(&id).await.ok()?)),
+        Effect::BuildFace(detail, face) => {
+            let digest = detail.action.digest();
+            let build = move || {
+                if face == Face::Raw { views::raw(&detail.action) } else { views::changes(&detail) }
+            };
+            Message::Face(digest, face, spawn_blocking(build).await.ok()?)
+        }
+        Effect::Decorate(document, lines) => spawn_blocking(move || {
+            Message::Decorated(document.clone(), lines.start, highlight::decorate(&document, lines))
+        })
+        .await
+        .ok()?,
+        Effect::Preview { id, seen, assignments } => {
+            let preview = queue.preview(&id, seen, &assignments).await;
+            Message::Previewed(assignments, preview)
+        }
+        Effect::Export(detail) => {
+            Message::Exported(spawn_blocking(move || export_targets(&detail)).await.ok()?)
+        }
+        Effect::Change(..) | Effect::Terminal(_) => return None,
+    })
+}
+
+async fn load_card(queue: &dyn Review, id: &str) -> queue::Result<Box<(Detail, Card)>> {
+    let detail = queue.detail(id).await?;
+    let built = spawn_blocking(move || {
+        let card = Card::new(&detail, &Clock::local(queue::now()));
+        Box::new((detail, card))
+    });
+    built.await.map_err(|error| Error::Unavailable(error.to_string()))
+}
+
+/// JSON rather than CSV, so that no spreadsheet takes a target's name for a formula.
+fn export_targets(detail: &Detail) -> Result<String, String> {
+    let targets = views::targets(&detail.action, detail.proposal.terms.kind);
+    let name =
+        format!("yeanay-{}-rev{}-targets.json", detail.proposal.id, detail.proposal.revision());
+    let path = std::path::absolute(&name).unwrap_or_else(|_| name.into());
+    let done = format!("Saved {} to {}", count(targets.len(), "target"), path.display());
+    let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+    let written = file.and_then(|mut file| {
+        file.write_all(format!("{:#}\n", serde_json::Value::from(targets)).as_bytes())
+    });
+    written.map(|()| done).map_err(|error| format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,222 @@
+//! Which key gives which intent. Hints and help are read from the same table.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::intent::Intent;
+use super::{error_at, parse_toml};
+use crate::model::Invalid;
+
+const DEFAULT: &str = include_str!("../../keymaps/default.toml");
+
+const NAMED: [(&str, KeyCode); 16] = [
+    ("Up", KeyCode::Up),
+    ("Down", KeyCode::Down),
+    ("Left", KeyCode::Left),
+    ("Right", KeyCode::Right),
+    ("PageUp", KeyCode::PageUp),
+    ("PageDown", KeyCode::PageDown),
+    ("Home", KeyCode::Home),
+    ("End", KeyCode::End),
+    ("Enter", KeyCode::Enter),
+    ("Esc", KeyCode::Esc),
+    ("Tab", KeyCode::Tab),
+    ("BackTab", KeyCode::BackTab),
+    ("Space", KeyCode::Char(' ')),
+    ("Backspace", KeyCode::Backspace),
+    ("Delete", KeyCode::Delete),
+    ("Insert", KeyCode::Insert),
+];
+
+/// Shift is not recorded: it is already in the character.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Key {
+    pub code: KeyCode,
+    pub ctrl: bool,
+    pub alt: bool,
+}
+
+impl Key {
+    /// The character that this key types.
+    pub fn typed(self) -> Option<char> {
+        self.code.as_char().filter(|_| !self.ctrl && !self.alt)
+    }
+}
+
+impl From<KeyEvent> for Key {
+    fn from(event: KeyEvent) -> Self {
+        let (ctrl, alt) = (
+            event.modifiers.contains(KeyModifiers::CONTROL),
+            event.modifiers.contains(KeyModifiers::ALT),
+        );
+        // Some terminals report AltGr as Ctrl and Alt together.
+        let alt_gr = ctrl && alt && event.code.as_char().is_some_and(|c| !c.is_ascii_alphabetic());
+        Self { code: event.code, ctrl: ctrl && !alt_gr, alt: alt && !alt_gr }
+    }
+}
+
+impl FromStr for Key {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (mut ctrl, mut alt, mut rest) = (false, false, text);
+        while let Some((modifier, key)) =
+            rest.split_once(['-', '+']).filter(|(_, key)| !key.is_empty())
+        {
+            match modifier.to_ascii_lowercase().as_str() {
+                "ctrl" => ctrl = true,
+                "alt" => alt = true,
+                _ => break,
+            }
+            rest = key;
+        }
+        let character = rest
+            .parse::<char>()
+            .ok()
+            .map(|c| KeyCode::Char(if ctrl { c.to_ascii_lowercase() } else { c }));
+        let named =
+            NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
+        let function = rest
+            .strip_prefix(['f', 'F'])
+            .and_then(|number| number.parse().ok())
+            .filter(|number| (1..=24).contains(number));
+        let code = character.or(named).or(function.map(KeyCode::F));
+        let code = code.ok_or_else(|| {
+            Invalid(format!("{text:?} is not a key; write one like a, G, f2, enter or ctrl-x"))
+        })?;
+        Ok(Self { code, ctrl, alt })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            if self.ctrl { "Ctrl-" } else { "" },
+            if self.alt { "Alt-" } else { "" }
+        )?;
+        match NAMED.iter().find(|(_, code)| *code == self.code) {
+            Some((name, _)) => f.write_str(name),
+            None => write!(f, "{}", self.code),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Keymap(Vec<(Key, Intent)>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    keys: BTreeMap<Spanned<String>, Keys>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a key in quotes, or a list of them")]
+enum Keys {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Keymap {
+    pub fn bundled() -> Result<Self, Invalid> {
+        Self(Vec::new()).extend("keymaps/default.toml", DEFAULT)
+    }
+
+    /// Each command that the file lists gets exactly the keys listed.
+    pub fn extend(mut self, file: &str, text: &str) -> Result<Self, Invalid> {
+        let mut added = Vec::new();
+        for (name, keys) in parse_toml::<File>(file, text)?.keys {
+            let at = name.span().start;
+            let intent: Intent =
+                name.get_ref().parse().map_err(|problem| error_at(file, text, at, problem))?;
+            let keys = match keys {
+                Keys::One(key) => vec![key],
+                Keys::Many(keys) => keys,
+            };
+            if keys.is_empty()
+                && matches!(
+                    intent,
+                    Intent::Approve | Intent::Reject | Intent::Select | Intent::Back | Intent::Quit
+                )
+            {
+                return Err(error_at(file, text, at, format!("{intent} must have a key")));
+            }
+            self.0.retain(|(_, bound)| *bound != intent);
+            added.extend(keys.into_iter().map(|key| (at, key, intent)));
+        }
+        added.sort_by_key(|(at, ..)| *at);
+        for (at, key, intent) in added {
+            let key: Key = key.parse().map_err(|problem| error_at(file, text, at, problem))?;
+            if key.typed().is_some_and(|c| ('1'..='9').contains(&c)) {
+                return Err(error_at(
+                    file,
+                    text,
+                    at,
+                    format!("{key} chooses in menus; use another key"),
+                ));
+            }
+            if let Some(other) = self.intent(key) {
+                return Err(error_at(
+                    file,
+                    text,
+                    at,
+                    format!("{key} is already the key for {other}; give one of them another"),
+                ));
+            }
+            self.0.push((key, intent));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn intent(&self, key: Key) -> Option<Intent> {
+        self.0.iter().find(|(bound, _)| *bound == key).map(|(_, intent)| *intent)
+    }
+
+    pub(super) fn keys(&self, intent: Intent) -> impl Iterator<Item = Key> {
+        self.0.iter().filter(move |(_, bound)| *bound == intent).map(|(key, _)| *key)
+    }
+
+    /// The key to name in a hint.
+    pub(super) fn hint(&self, intent: Intent) -> String {
+        self.keys(intent).next().map(|key| key.to_string()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_binds_every_intent() {
+        let keymap = Keymap::bundled().unwrap();
+        assert!(Intent::ALL.iter().all(|intent| keymap.keys(*intent).next().is_some()));
+    }
+
+    #[test]
+    fn mistakes_name_the_file_and_line() {
+        for (line, expected) in [
+            ("approve = \"r\"", "r is already the key for reject"),
+            ("approve = \"1\"", "chooses in menus"),
+            ("reject = []", "must have a key"),
+            ("aprove = \"y\"", "is not one of approve"),
+            ("approve = \"super-y\"", "is not a key"),
+        ] {
+            let error = Keymap::bundled()
+                .unwrap()
+                .extend("mine.toml", &format!("\u{feff}[keys]\r\n{line}\r\n"))
+                .unwrap_err()
+                .0;
+            assert!(
+                error.starts_with("mine.toml, line 2: ") && error.contains(expected),
+                "{error}"
+            );
+        }
+    }
+}

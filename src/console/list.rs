@@ -1,0 +1,129 @@
+//! The queue or history: a window of rows around the selection, however long the list is.
+
+use super::field::Field;
+use crate::queue::{Anchor, Page, Query, Row, View};
+
+#[derive(Debug)]
+pub struct List {
+    pub view: View,
+    pub filter: Field,
+    /// `None` until this view has been loaded.
+    pub page: Option<Page>,
+    pub selected: usize,
+    /// The first row on screen, and how many fit, as last drawn.
+    pub top: usize,
+    pub height: usize,
+    /// The selection is a row, not an index, so arrivals cannot move it.
+    anchor: Anchor,
+    outdated: bool,
+    loading: bool,
+}
+
+impl List {
+    pub fn new() -> Self {
+        Self {
+            view: View::Pending,
+            filter: Field::default(),
+            page: None,
+            selected: 0,
+            top: 0,
+            height: 0,
+            anchor: Anchor::Index(0),
+            outdated: true,
+            loading: false,
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.page.as_ref().map_or(0, |page| page.total)
+    }
+
+    pub fn row(&self, index: usize) -> Option<&Row> {
+        let page = self.page.as_ref()?;
+        page.rows.get(index.checked_sub(page.offset)?)
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        self.page.as_ref().map_or(&[], |page| &page.rows)
+    }
+
+    pub fn selected_id(&self) -> Option<&str> {
+        self.row(self.selected).map(|row| row.proposal.id.as_str())
+    }
+
+    pub fn select(&mut self, index: usize) {
+        self.selected = index.min(self.total().saturating_sub(1));
+        self.anchor = self
+            .row(self.selected)
+            .map_or(Anchor::Index(self.selected), |row| Anchor::Row(row.cursor));
+        let reach = [
+            self.selected.saturating_sub(self.height),
+            (self.selected + self.height).min(self.total().saturating_sub(1)),
+        ];
+        self.outdated |= self.total() > 0 && reach.iter().any(|index| self.row(*index).is_none());
+    }
+
+    pub fn refresh(&mut self) {
+        self.outdated = true;
+    }
+
+    /// Goes back to the first row, after the filter has changed.
+    pub fn restart(&mut self) {
+        (self.anchor, self.outdated) = (Anchor::Index(0), true);
+    }
+
+    pub fn switch_view(&mut self) {
+        let view = if self.view == View::Pending { View::History } else { View::Pending };
+        *self = Self { view, height: self.height, loading: self.loading, ..Self::new() };
+    }
+
+    /// Takes a decided proposal off the queue at once, so that the next key cannot reopen it.
+    pub fn remove(&mut self, id: &str) {
+        let Some(page) = self.page.as_mut().filter(|_| self.view == View::Pending) else { return };
+        if let Some(at) = page.rows.iter().position(|row| row.proposal.id == id) {
+            page.rows.remove(at);
+            page.total -= 1;
+            let removed = page.offset + at;
+            self.select(self.selected - usize::from(removed < self.selected));
+        }
+    }
+
+    /// The query to send, if one is needed. Only one is ever on its way.
+    pub fn next_query(&mut self) -> Option<Query> {
+        if self.loading || !self.outdated {
+            return None;
+        }
+        (self.loading, self.outdated) = (true, false);
+        Some(Query {
+            view: self.view,
+            filter: self.filter.text().to_owned(),
+            anchor: self.anchor,
+            reach: self.height.max(20) + 10,
+        })
+    }
+
+    /// `None` for a query that failed.
+    pub fn receive(&mut self, query: &Query, page: Option<Page>) {
+        self.loading = false;
+        let Some(page) =
+            page.filter(|_| query.view == self.view && query.filter == self.filter.text())
+        else {
+            return;
+        };
+        let index = match self.anchor {
+            anchor if anchor == query.anchor => Some(page.anchor),
+            Anchor::Index(index) => Some(index),
+            Anchor::Row(cursor) => {
+                page.rows.iter().position(|row| row.cursor == cursor).map(|at| page.offset + at)
+            }
+        };
+        match index {
+            Some(index) => {
+                self.page = Some(page);
+                self.select(index);
+            }
+            // The selection has moved beyond this page since it was asked for.
+            None => self.outdated = true,
+        }
+    }
+}

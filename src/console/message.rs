@@ -1,0 +1,95 @@
+//! What goes into an update, and what comes out. Both are plain values, so tests need no runtime.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::keymap::Key;
+use super::pager::Position;
+use super::state::Face;
+use crate::card::Card;
+use crate::card::document::{Document, Mark};
+use crate::card::layout::Layout;
+use crate::model::digest::Digest;
+use crate::model::edit::Assignment;
+use crate::model::proposal::Proposal;
+use crate::model::time::Period;
+use crate::queue::{Detail, Page, Preview, Query, Rejection, Result, Totals, Version, View};
+
+#[derive(Debug)]
+pub enum Message {
+    Key(Key),
+    Paste(String),
+    Tick,
+    Drawn(Shown),
+    Changed(Result<Version>),
+    Page(Query, Result<Page>),
+    Totals(Totals),
+    Card(String, Result<Box<(Detail, Card)>>),
+    Face(Digest, Face, Document),
+    /// The latest record of a proposal.
+    Proposal(Box<Proposal>),
+    Decorated(Arc<Document>, usize, Vec<Vec<Mark>>),
+    Previewed(Vec<Assignment>, Result<Preview>),
+    Done(Change, Result<Box<Proposal>>),
+    /// What was saved in `$EDITOR`.
+    Edited(std::result::Result<String, String>),
+    Exported(std::result::Result<String, String>),
+}
+
+/// What a frame put in front of the reviewer.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shown {
+    /// The first row of the list, and how many rows fit.
+    pub list: Option<(usize, usize)>,
+    pub body: Option<ShownBody>,
+    /// How far a menu's middle is scrolled, after keeping it within bounds.
+    pub menu_scroll: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ShownBody {
+    pub layout: Layout,
+    pub height: usize,
+    pub top: Position,
+    /// Lines, and which of their bytes.
+    pub shows: Vec<(usize, Range<usize>)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    Watch(Version),
+    LoadPage(Query),
+    LoadTotals,
+    PrepareFilter(View),
+    LoadCard(String),
+    LoadProposal(String),
+    BuildFace(Arc<Detail>, Face),
+    Decorate(Arc<Document>, Range<usize>),
+    Preview {
+        id: String,
+        seen: Digest,
+        assignments: Vec<Assignment>,
+    },
+    /// Changes are made one at a time, in order.
+    Change(String, Change),
+    Export(Arc<Detail>),
+    /// For whatever owns the terminal.
+    Terminal(Control),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    Claim { lasts: Period, take_over: bool },
+    Release,
+    Approve(Digest),
+    Reject(Digest, Rejection),
+    Edit(Digest, Vec<Assignment>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Control {
+    OpenEditor(String),
+    Redraw,
+    Suspend,
+    Quit,
+}

@@ -1,0 +1,126 @@
+//! The card pane: effect, place and digest pinned above a body that scrolls.
+
+use ratatui::layout::Rect;
+
+use super::canvas::{Canvas, inset, one_row, row_of};
+use super::{bars, list};
+use crate::card::document::{Text, Tone};
+use crate::card::layout::{Layout, Row, WIDE_ENOUGH_FOR_TWO_SIDES, flow};
+use crate::card::text::{count, grouped, name};
+use crate::card::values::bare;
+use crate::console::intent::Intent;
+use crate::console::message::ShownBody;
+use crate::console::pager::Window;
+use crate::console::state::{CardView, Face, State};
+use crate::model::clip;
+
+/// Effect, then target and digest. Menus read back the same rows.
+pub fn read_back(card: &CardView, width: usize, effect_rows: usize) -> Vec<Row> {
+    let action = &card.detail.action;
+    let mut place = Text::default();
+    if let Some(environment) = action.environment() {
+        place = place.with(Tone::Warning, name(environment).to_ascii_uppercase()).plain("  ");
+    }
+    let ids = match action.ids() {
+        [] => None,
+        [id] => Some(name(&clip(&bare(id), 200)).into_owned()),
+        ids => Some(count(ids.len(), "target")),
+    };
+    let names: Vec<_> =
+        action.system().map(|system| name(system).into_owned()).into_iter().chain(ids).collect();
+    place = if names.is_empty() && place.string.is_empty() {
+        place.quiet("no target given")
+    } else {
+        place.plain(names.join(" · "))
+    };
+    let digest = format!("{} rev {}", card.digest().short(), card.detail.proposal.revision());
+    let room = width.saturating_sub(digest.len());
+    let place = one_row(&place, room.saturating_sub(1))
+        .padded(room)
+        .then(one_row(&Text::from(digest), width));
+    flow(&Text::new(Tone::Strong, &card.effect), width, effect_rows)
+        .into_iter()
+        .chain([place])
+        .collect()
+}
+
+pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody> {
+    let is_open = state.open.is_some();
+    let Some(card) = (if is_open { state.open_card() } else { state.card.as_ref() }) else {
+        let inner = canvas.pane(area, &Text::default(), is_open);
+        canvas.text(inner, &Text::new(Tone::Quiet, if is_open { "Reading the card…" } else { "" }));
+        return None;
+    };
+    let title =
+        Text::new(Tone::Strong, &card.proposal.action_type).quiet(format!(" {}", card.proposal.id));
+    let inner = canvas.pane(area, &title, is_open);
+    let pinned = read_back(card, inner.width.into(), if canvas.framed { 2 } else { 1 });
+    canvas.rows(inner, &pinned);
+
+    let rule = row_of(inner, pinned.len());
+    let below = (pinned.len() as u16 + 1).min(inner.height);
+    let body = Rect { y: inner.y + below, height: inner.height - below, ..inner };
+    let layout = Layout { width: body.width.into(), ..state.layout };
+    let window = card.pager().window(&layout, body.height.into());
+    canvas.rows(body, &window.rows);
+
+    canvas.rule(rule);
+    let position = position(state, card, &window, &layout);
+    if canvas.framed {
+        canvas.label(rule, &list::standing(state, &card.proposal), true);
+        if !position.string.is_empty() {
+            canvas.label(row_of(inset(area), usize::from(area.height) - 1), &position, true);
+        }
+    } else if !position.string.is_empty() {
+        canvas.label(rule, &position, true);
+    }
+    if let Some(alert) = alert(state, card) {
+        canvas.label(Rect { x: rule.x - 1, ..rule }, &alert, false);
+    }
+    let shows = window.rows.into_iter().flat_map(|row| row.shows).collect();
+    Some(ShownBody { layout, height: body.height.into(), top: window.top, shows })
+}
+
+/// What must stay in sight however far the body has scrolled.
+fn alert(state: &State, card: &CardView) -> Option<Text> {
+    let dangers = (!card.dangers.is_empty())
+        .then(|| Text::new(Tone::Danger, count(card.dangers.len(), "danger")));
+    let read_only = state
+        .rival(&card.proposal)
+        .map(|rival| Text::new(Tone::Warning, format!("read-only: {rival} holds it")));
+    let face = card.face.as_ref().map(|(face, _)| {
+        Text::new(Tone::Strong, if *face == Face::Raw { "raw view" } else { "changes view" })
+    });
+    [dangers, read_only, face].into_iter().flatten().reduce(|all, next| all.quiet(" · ").then(next))
+}
+
+/// Says that there is more, and which key reaches it.
+fn position(state: &State, card: &CardView, window: &Window, layout: &Layout) -> Text {
+    let mut parts: Vec<_> = bars::search_position(state).into_iter().collect();
+    if layout.side_by_side
+        && layout.width < WIDE_ENOUGH_FOR_TWO_SIDES
+        && card.pager().document.has_diff()
+        && state.open.is_some()
+    {
+        parts.push("too narrow for two sides".to_owned());
+    }
+    if window.more_below {
+        let last = window
+            .rows
+            .iter()
+            .flat_map(|row| &row.shows)
+            .map(|(line, _)| *line)
+            .next_back()
+            .unwrap_or(window.top.line);
+        let below = (card.pager().document.lines().len() - last - 1).max(1);
+        let key = state.settings.keymap.hint(if state.open.is_some() {
+            Intent::PageDown
+        } else {
+            Intent::Select
+        });
+        parts.push(format!("↓ {} more: {key}", grouped(below)));
+    } else if window.top != Default::default() {
+        parts.push("end".to_owned());
+    }
+    Text::new(Tone::Strong, parts.join(" · "))
+}

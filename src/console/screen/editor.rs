@@ -1,0 +1,35 @@
+//! Edits a value in the reviewer's own editor.
+
+use std::io::{self, Write as _};
+
+/// The terminal must have been handed back first.
+pub async fn edit(text: &str) -> Result<String, String> {
+    let editor = ["VISUAL", "EDITOR"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+    let editor = editor.unwrap_or_else(|| "vi".to_owned());
+    run(&editor, text).await.map_err(|error| format!("{editor}: {error}. The value is unchanged."))
+}
+
+async fn run(editor: &str, text: &str) -> io::Result<String> {
+    let mut file = tempfile::Builder::new().prefix("yeanay-").suffix(".txt").tempfile()?;
+    file.write_all(text.as_bytes())?;
+    // The text is an agent's, and Vim would obey settings written in it.
+    let program = editor.split_whitespace().next().and_then(|program| program.rsplit('/').next());
+    let is_vim = matches!(program, Some("vim" | "nvim" | "gvim"));
+    let script = format!("{editor} {} \"$1\"", if is_vim { "--cmd 'set nomodeline'" } else { "" });
+    let status = tokio::process::Command::new("sh")
+        .args(["-c", &script, "sh"])
+        .arg(file.path())
+        .status()
+        .await?;
+    if !status.success() {
+        return Err(io::Error::other(status.to_string()));
+    }
+    let mut edited = std::fs::read_to_string(file.path())?;
+    // Editors end a file with a newline, which was no part of the value.
+    if !text.ends_with('\n') && edited.ends_with('\n') {
+        edited.pop();
+    }
+    Ok(edited)
+}

@@ -1,0 +1,131 @@
+//! The queue or history pane.
+
+use ratatui::layout::Rect;
+
+use super::canvas::{Canvas, inset, row_of};
+use crate::card::clock::brief;
+use crate::card::document::{Text, Tone};
+use crate::card::layout::flow;
+use crate::card::text::{grouped, name, quoted};
+use crate::console::intent::Intent;
+use crate::console::state::State;
+use crate::model::proposal::{Proposal, State as Stage};
+use crate::queue::View;
+
+/// Returns the first row shown, and how many fit.
+pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
+    let list = &state.list;
+    let mut title =
+        Text::new(Tone::Strong, if list.view == View::Pending { "Queue" } else { "History" });
+    if !list.filter.text().is_empty() {
+        title = title.plain(format!(" matching {}", quoted(list.filter.text())));
+    }
+    let pane = canvas.pane(area, &title, state.open.is_none());
+    // Without a border, a title is worth a row only when it says more than "Queue".
+    let titled = usize::from(!canvas.framed && title.string != "Queue");
+    if titled == 1 {
+        canvas.text(row_of(pane, 0), &title);
+    }
+    let inner = Rect {
+        x: pane.x - 1,
+        y: pane.y + titled as u16,
+        width: pane.width + 1,
+        height: pane.height - titled as u16,
+    };
+    let height = usize::from(inner.height / 2).max(1);
+    let top = list
+        .top
+        .min(list.total().saturating_sub(height))
+        .clamp((list.selected + 1).saturating_sub(height), list.selected);
+    for (slot, index) in (top..top + height).enumerate() {
+        let Some(proposal) = list.row(index).map(|row| &row.proposal) else { continue };
+        let effect = match index == list.selected {
+            true => Text::new(Tone::Key, "> ").with(Tone::Selected, &proposal.headline.effect),
+            false => Text::from("  ").plain(&proposal.headline.effect),
+        };
+        canvas.text(row_of(inner, slot * 2), &effect);
+        let environment =
+            proposal.headline.environment.as_deref().map(|place| format!(" · {}", name(place)));
+        canvas.text(
+            row_of(inner, slot * 2 + 1),
+            &Text::from("    ")
+                .then(standing(state, proposal))
+                .quiet(environment.unwrap_or_default()),
+        );
+    }
+    if list.total() > height && canvas.framed {
+        let position = Text::new(
+            Tone::Quiet,
+            format!("{} of {}", grouped(list.selected + 1), grouped(list.total())),
+        );
+        canvas.label(row_of(inset(area), usize::from(area.height) - 1), &position, true);
+    }
+    if list.page.is_some() && list.total() == 0 && state.outage.is_none() {
+        let rows: Vec<_> = nothing_here(state)
+            .iter()
+            .flat_map(|text| flow(text, inset(inner).width.into(), 3))
+            .collect();
+        canvas.rows(inset(inner), &rows);
+    }
+    (top, height)
+}
+
+/// Age against budget, time to expiry and claim holder; or how it ended.
+pub fn standing(state: &State, proposal: &Proposal) -> Text {
+    let clock = &state.clock;
+    if proposal.state != Stage::Pending {
+        let tone = match proposal.state {
+            Stage::Committed | Stage::Approved | Stage::Executing => Tone::Good,
+            Stage::Failed | Stage::Unknown | Stage::Stale => Tone::Danger,
+            _ => Tone::Warning,
+        };
+        let by = proposal
+            .decision
+            .as_ref()
+            .map(|decision| format!(" · {}", decision.by))
+            .unwrap_or_default();
+        return Text::new(tone, proposal.state.name()).quiet(format!(
+            "{by} · {}",
+            clock.time(proposal.decided_at.unwrap_or(proposal.created_at))
+        ));
+    }
+    let age = format!("{} of {}", clock.age(proposal.created_at), brief(proposal.terms.budget));
+    let text = if proposal.budget_ends_at() <= clock.now {
+        Text::new(Tone::Danger, format!("OVER {age}"))
+    } else {
+        Text::new(Tone::Quiet, age)
+    };
+    let text = match (&proposal.claim, state.rival(proposal)) {
+        (_, Some(rival)) => text.quiet(" · ").with(Tone::Warning, format!("held by {rival}")),
+        (Some(_), None) => text.quiet(" · you"),
+        (None, None) => text,
+    };
+    text.quiet(format!(" · {} left", brief(proposal.expires_at - clock.now)))
+}
+
+fn nothing_here(state: &State) -> Vec<Text> {
+    let (list, keys) = (&state.list, &state.settings.keymap);
+    if !list.filter.text().is_empty() {
+        return vec![
+            format!("Nothing matches. {} clears the filter.", keys.hint(Intent::Back)).into(),
+        ];
+    }
+    if list.view == View::History {
+        return vec!["Nothing has been decided yet.".into()];
+    }
+    if state.settings.queue != crate::console::LOCAL {
+        return vec!["Nothing is waiting.".into()];
+    }
+    let example = |command: &str, purpose: &str| {
+        [Text::from(purpose), Text::new(Tone::Key, format!("  {command}"))]
+    };
+    let ways = [
+        example("yeanay run -- touch hello.txt", "To send a command here, in another terminal:"),
+        example("yeanay propose proposal.json", "To send any other action:"),
+        example("yeanay demo", "To try sample agents on a throwaway queue:"),
+    ];
+    [Text::new(Tone::Strong, "Nothing is waiting."), Text::default()]
+        .into_iter()
+        .chain(ways.into_iter().flatten())
+        .collect()
+}

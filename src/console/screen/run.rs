@@ -1,0 +1,128 @@
+//! The event loop: take everything that has happened, then draw once.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd as _;
+use std::sync::Arc;
+
+use crossterm::event::{Event, KeyEventKind};
+use rustix::process::{Signal, kill_current_process_group};
+use tokio::io::Interest;
+use tokio::net::unix::pipe;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Terminal, draw, editor};
+use crate::console::effects::Effects;
+use crate::console::message::{Control, Message};
+use crate::console::state::State;
+use crate::console::theme::Theme;
+use crate::queue::{Review, now};
+use crate::signals::Endings;
+
+/// Runs until the reviewer quits, the terminal closes or a signal asks it to end.
+pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Result<()> {
+    let (effects, mut messages) = Effects::start(queue);
+    // Used only to learn that keys are waiting. Reading them on this thread, not another, is what
+    // lets a menu know for certain that a silence was a silence.
+    let input = pipe::Receiver::from_owned_fd_unchecked(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let mut endings = Endings::listen()?;
+    let mut resizes = signal(SignalKind::window_change())?;
+    let mut stops = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
+    let mut console =
+        Console { terminal: Terminal::take()?, state, effects, controls: VecDeque::new() };
+    console.send(Message::Tick);
+    let ended = async {
+        loop {
+            while let Some(control) = console.controls.pop_front() {
+                match control {
+                    Control::Quit => return Ok(()),
+                    Control::Redraw => console.terminal.reset()?,
+                    Control::Suspend => {
+                        console.suspend(|| kill_current_process_group(Signal::STOP))?
+                    }
+                    Control::OpenEditor(text) => {
+                        console.terminal.pause();
+                        let edited = editor::edit(&text).await;
+                        endings.forget_keyboard()?;
+                        console.terminal.resume()?;
+                        console.send(Message::Edited(edited));
+                    }
+                }
+            }
+            if let Some(shown) =
+                console.terminal.draw(|buffer| draw(&console.state, theme, buffer))?
+            {
+                console.send(Message::Drawn(shown));
+            }
+            let until_tick = (console.state.next_tick() - now()).duration();
+            tokio::select! {
+                biased;
+                _ = endings.next() => return Ok(()),
+                ready = input.ready(Interest::READABLE) => {
+                    if ready?.is_read_closed() {
+                        return Ok(());
+                    }
+                    // Clears the readiness before reading, so that no key can slip in between.
+                    let _ = input.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+                    console.take_input()?;
+                }
+                _ = resizes.recv() => console.terminal.reset()?,
+                _ = stops.recv() => console.suspend(|| rustix::process::kill_process(rustix::process::getpid(), Signal::STOP))?,
+                () = tokio::time::sleep(until_tick) => {
+                    // A silence counts only if no key is waiting to be read.
+                    console.take_input()?;
+                    console.send(Message::Tick);
+                }
+                Some(message) = messages.recv() => {
+                    console.send(message);
+                    while let Ok(message) = messages.try_recv() {
+                        console.send(message);
+                    }
+                }
+            }
+        }
+    };
+    let ended = ended.await;
+    drop(console.terminal);
+    console.effects.finish().await;
+    ended
+}
+
+struct Console {
+    terminal: Terminal,
+    state: State,
+    effects: Effects,
+    controls: VecDeque<Control>,
+}
+
+impl Console {
+    fn send(&mut self, message: Message) {
+        for effect in self.state.update(message, now()) {
+            self.controls.extend(self.effects.perform(effect));
+        }
+    }
+
+    fn take_input(&mut self) -> io::Result<()> {
+        while let Some(event) = self.terminal.read()? {
+            if let Some(message) = message_for(event) {
+                self.send(message);
+            }
+        }
+        Ok(())
+    }
+
+    /// `stop` returns once the shell has continued the process.
+    fn suspend(&mut self, stop: impl FnOnce() -> rustix::io::Result<()>) -> io::Result<()> {
+        self.terminal.pause();
+        stop()?;
+        self.terminal.resume()
+    }
+}
+
+pub(in crate::console) fn message_for(event: Event) -> Option<Message> {
+    match event {
+        Event::Key(key) if key.kind != KeyEventKind::Release => Some(Message::Key(key.into())),
+        Event::Paste(text) => Some(Message::Paste(text)),
+        _ => None,
+    }
+}

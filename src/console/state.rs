@@ -1,0 +1,261 @@
+//! Everything that the console knows.
+
+use std::sync::Arc;
+
+use super::field::Field;
+use super::form::Form;
+use super::intent::Intent;
+use super::keymap::Keymap;
+use super::list::List;
+use super::message::Effect;
+use super::pager::Pager;
+use crate::card::clock::Clock;
+use crate::card::document::{Text, Tone};
+use crate::card::layout::Layout;
+use crate::model::digest::Digest;
+use crate::model::proposal::{Proposal, State as Stage};
+use crate::model::time::{Period, Time};
+use crate::queue::{Detail, Totals, View};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub keymap: Keymap,
+    pub reviewer: String,
+    /// The queue's name in the header.
+    pub queue: String,
+    /// How long an untouched card keeps its claim.
+    pub claim_lasts: Period,
+}
+
+#[derive(Debug)]
+pub struct State {
+    pub(super) settings: Settings,
+    pub(super) clock: Clock,
+    pub(super) list: List,
+    pub(super) totals: Option<Totals>,
+    pub(super) outage: Option<Outage>,
+    /// The open card, or else a preview of the selected row's. It lags while the next one loads.
+    pub(super) card: Option<CardView>,
+    /// The id of the open card.
+    pub(super) open: Option<String>,
+    pub(super) layer: Option<Layer>,
+    /// The control that Tab has reached.
+    pub(super) control: Option<Intent>,
+    pub(super) notice: Option<Text>,
+    /// How cards are laid out, and their height, as last drawn.
+    pub(super) layout: Layout,
+    pub(super) body_height: usize,
+    /// When a key last looked like typing meant for somewhere else.
+    pub(super) stray_at: Option<Time>,
+    pub(super) work: Work,
+    pub(super) effects: Vec<Effect>,
+}
+
+/// What has been asked for and has not come back, so that nothing is asked twice.
+#[derive(Debug, Default)]
+pub struct Work {
+    pub watching: bool,
+    pub loading_card: bool,
+    /// The id whose card could not be loaded. It is tried again when the queue changes.
+    pub failed_card: Option<String>,
+    pub decorating: bool,
+    pub claiming: bool,
+    pub totals_at: Time,
+}
+
+/// A queue that cannot be read must never look empty.
+#[derive(Debug)]
+pub struct Outage {
+    pub since: Time,
+    pub why: String,
+}
+
+#[derive(Debug)]
+pub struct CardView {
+    /// What the card was built from. Decisions name this digest, because it is the one on screen.
+    pub detail: Arc<Detail>,
+    /// The latest record, which may be ahead of `detail`.
+    pub proposal: Proposal,
+    pub effect: String,
+    pub dangers: Vec<String>,
+    pub warnings: Vec<String>,
+    pub body: Pager,
+    /// Another view, shown in place of the body.
+    pub face: Option<(Face, Pager)>,
+    pub outdated: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Face {
+    Raw,
+    Changes,
+}
+
+/// What has the keyboard, above the list or card.
+#[derive(Debug)]
+pub enum Layer {
+    Filter,
+    Search(Field),
+    Menu(Menu),
+    Form(Box<Form>),
+    Picker(Picker),
+}
+
+#[derive(Debug)]
+pub struct Menu {
+    /// [`Intent::Approve`] or [`Intent::Reject`].
+    pub intent: Intent,
+    pub digest: Digest,
+    pub phase: Phase,
+    pub focus: MenuFocus,
+    pub message: Field,
+    pub note: Field,
+    pub scroll: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Not shown yet. A key before this time means that the first was part of a burst.
+    Opening(Time),
+    /// Shown, or about to be. `drawn` is whether the last key's result has reached the screen.
+    Open {
+        drawn: bool,
+    },
+    /// A choice was made. A key before this time means that it was the start of a burst.
+    Chosen(usize, Time),
+    Sending,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MenuFocus {
+    Nothing,
+    Choice(usize),
+    Message,
+    Note,
+}
+
+/// A list to choose from: the commands, or the parts of a card.
+#[derive(Debug)]
+pub struct Picker {
+    pub title: &'static str,
+    pub filter: Option<Field>,
+    pub items: Vec<(Text, Pick)>,
+    /// The items that pass the filter.
+    pub shown: Vec<usize>,
+    pub selected: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Pick {
+    Intent(Intent),
+    Line(usize),
+}
+
+impl CardView {
+    pub fn pager(&self) -> &Pager {
+        self.face.as_ref().map_or(&self.body, |(_, pager)| pager)
+    }
+
+    pub fn pager_mut(&mut self) -> &mut Pager {
+        self.face.as_mut().map_or(&mut self.body, |(_, pager)| pager)
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.detail.action.digest()
+    }
+}
+
+impl State {
+    /// `open` is the whole id of a card to start with.
+    pub fn new(settings: Settings, clock: Clock, open: Option<String>) -> Self {
+        Self {
+            settings,
+            clock,
+            list: List::new(),
+            totals: None,
+            outage: None,
+            card: None,
+            open,
+            layer: None,
+            control: None,
+            notice: None,
+            layout: Layout::wrapped(80),
+            body_height: 20,
+            stray_at: None,
+            work: Work::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Starts with a notice, which stays until the first key.
+    pub fn greeting(mut self, text: &str) -> Self {
+        self.say(Tone::Plain, text);
+        self
+    }
+
+    /// The open card, once it has loaded.
+    pub(super) fn open_card(&self) -> Option<&CardView> {
+        self.card.as_ref().filter(|card| self.open.as_ref() == Some(&card.proposal.id))
+    }
+
+    pub(super) fn open_card_mut(&mut self) -> Option<&mut CardView> {
+        self.card.as_mut().filter(|card| self.open.as_ref() == Some(&card.proposal.id))
+    }
+
+    /// Who else has claimed the proposal.
+    pub(super) fn rival<'a>(&self, proposal: &'a Proposal) -> Option<&'a str> {
+        proposal
+            .claim
+            .as_ref()
+            .map(|claim| claim.by.as_str())
+            .filter(|holder| *holder != self.settings.reviewer)
+    }
+
+    /// The controls to offer now, most needed first. Help lists every command, so these reach them all.
+    pub(super) fn controls(&self) -> Vec<(Intent, &'static str)> {
+        let Some(card) = self.open_card() else {
+            let other = if self.list.view == View::Pending { "History" } else { "Queue" };
+            return vec![
+                (Intent::Select, "Open"),
+                (Intent::Search, "Filter"),
+                (Intent::History, other),
+                (Intent::Quit, "Quit"),
+                (Intent::Help, "Help"),
+            ];
+        };
+        let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
+            (Stage::Pending, None) => vec![
+                (Intent::Approve, "Approve"),
+                (Intent::Reject, "Reject"),
+                (Intent::Edit, "Edit"),
+            ],
+            (Stage::Pending, Some(_)) => vec![(Intent::TakeOver, "Take over")],
+            _ => Vec::new(),
+        };
+        controls.retain(|(intent, _)| {
+            *intent != Intent::Edit || !card.detail.guidance.editable.is_empty()
+        });
+        controls.extend([(Intent::Back, "Back"), (Intent::Search, "Search")]);
+        if card.pager().search.is_some() {
+            controls.push((Intent::NextMatch, "Next match"));
+        }
+        if card.pager().document.has_diff() {
+            controls.extend([
+                (Intent::Files, "Files"),
+                (
+                    Intent::SideBySide,
+                    if self.layout.side_by_side { "Unified" } else { "Side by side" },
+                ),
+            ]);
+        }
+        if card.detail.previous.is_some() {
+            controls.push((Intent::Changes, "Changes"));
+        }
+        controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
+        controls
+    }
+
+    pub(super) fn say(&mut self, tone: Tone, text: impl AsRef<str>) {
+        self.notice = Some(Text::new(tone, text));
+    }
+}

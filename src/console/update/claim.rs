@@ -1,0 +1,71 @@
+//! Holds the open card's claim while the reviewer is there, and lets it lapse when they are not.
+
+use crate::card::document::Tone;
+use crate::console::message::{Change, Effect};
+use crate::console::state::{CardView, State};
+use crate::model::proposal::{Proposal, State as Stage};
+use crate::model::time::Period;
+use crate::queue::{Error, Result};
+
+impl State {
+    /// How much of a claim is used before a key renews it, and how long before its end the warning comes.
+    fn claim_margin(&self) -> Period {
+        Period(self.settings.claim_lasts.0 / 4).min(Period::minutes(1))
+    }
+
+    /// Called on every sign of life. Most of them write nothing.
+    pub(super) fn keep_claim(&mut self) {
+        let Some(CardView { proposal, .. }) = self.open_card() else { return };
+        let renew_before = self.clock.now + self.settings.claim_lasts - self.claim_margin();
+        let wanted = self.rival(proposal).is_none()
+            && proposal.claim.as_ref().is_none_or(|claim| claim.until < renew_before);
+        if proposal.state == Stage::Pending && wanted && !self.work.claiming {
+            self.claim(false);
+        }
+    }
+
+    pub(super) fn take_over(&mut self) -> bool {
+        let contested = self.open_card().is_some_and(|card| self.rival(&card.proposal).is_some());
+        if contested {
+            self.claim(true);
+        }
+        contested
+    }
+
+    fn claim(&mut self, take_over: bool) {
+        self.work.claiming = true;
+        let change = Change::Claim { lasts: self.settings.claim_lasts, take_over };
+        self.effects.extend(self.open.clone().map(|id| Effect::Change(id, change)));
+    }
+
+    pub(super) fn claimed(&mut self, result: Result<Box<Proposal>>) {
+        self.work.claiming = false;
+        match result {
+            Ok(proposal) => {
+                // Another card may have been opened while this claim was on its way.
+                let moved_on = self.open.as_ref() != Some(&proposal.id);
+                self.proposal_changed(*proposal);
+                if moved_on {
+                    self.keep_claim();
+                }
+            }
+            // Whatever caused a refusal is a change to the proposal, and is announced as one.
+            Err(Error::Refused(_)) => {}
+            Err(error) => self.say(Tone::Danger, format!("The card could not be claimed: {error}")),
+        }
+    }
+
+    pub(super) fn warn_of_idle_claim(&mut self) {
+        let Some(CardView { proposal, .. }) = self.open_card() else { return };
+        let Some(claim) = proposal.claim.as_ref().filter(|_| self.rival(proposal).is_none()) else {
+            return;
+        };
+        if claim.until - self.clock.now <= self.claim_margin() && !self.work.claiming {
+            let at = self.clock.time(claim.until);
+            self.say(
+                Tone::Warning,
+                format!("This card is idle, so your claim ends at {at}. Any key claims it again."),
+            );
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The approve and reject menus: the only way to a decision.
+//!
+//! A terminal cannot tell a paste, a held key or its own late reply from typing. So a menu is
+//! drawn only after a short silence, takes a choice only once it has been drawn, and sends that
+//! choice only after another short silence. A person never notices either wait.
+
+use crate::card::document::Tone;
+use crate::console::field::Field;
+use crate::console::intent::Intent;
+use crate::console::keymap::Key;
+use crate::console::message::{Change, Effect};
+use crate::console::state::{Layer, Menu, MenuFocus, Phase, State};
+use crate::model::proposal::{Proposal, RejectReason, State as Stage};
+use crate::model::time::Period;
+use crate::queue::{Error, Rejection, Result};
+
+const SILENCE_BEFORE_MENU: Period = Period(50);
+const SILENCE_AFTER_CHOICE: Period = Period(15);
+
+impl Menu {
+    pub fn choices(&self) -> usize {
+        if self.intent == Intent::Approve { 1 } else { RejectReason::ALL.len() }
+    }
+}
+
+impl State {
+    pub(super) fn open_menu(&mut self, intent: Intent) {
+        let Some(card) = self.decidable_card() else { return };
+        if let Some(blocker) = card.detail.blocker.clone().filter(|_| intent == Intent::Approve) {
+            return self.say(Tone::Danger, format!("Cannot be approved: {blocker}."));
+        }
+        let (digest, phase) = (card.digest(), Phase::Opening(self.clock.now + SILENCE_BEFORE_MENU));
+        let (message, note) = (Field::default(), Field::default());
+        self.layer = Some(Layer::Menu(Menu {
+            intent,
+            digest,
+            phase,
+            focus: MenuFocus::Nothing,
+            message,
+            note,
+            scroll: 0,
+        }));
+    }
+
+    /// Handles the keys whose timing matters. Returns false to let a key go the usual way.
+    pub(super) fn menu_takes(&mut self, key: Key, intent: Option<Intent>) -> bool {
+        let settled = self.is_settled();
+        let Some(Layer::Menu(menu)) = &mut self.layer else { return false };
+        let in_field = matches!(menu.focus, MenuFocus::Message | MenuFocus::Note);
+        let number = key
+            .typed()
+            .and_then(|c| c.to_digit(10))
+            .and_then(|digit| (digit as usize).checked_sub(1));
+        let choice = match (menu.focus, intent) {
+            (MenuFocus::Choice(choice), Some(Intent::Select)) => Some(choice),
+            _ => number.filter(|choice| *choice < menu.choices() && !in_field),
+        };
+        match (menu.phase, choice) {
+            (Phase::Sending, _) => return !matches!(intent, Some(Intent::Quit | Intent::Suspend)),
+            (Phase::Opening(_) | Phase::Chosen(..), _)
+            | (Phase::Open { drawn: false }, Some(_)) => self.stray(),
+            (Phase::Open { .. }, Some(_)) if number.is_some() && !settled => self.stray(),
+            (Phase::Open { .. }, Some(choice)) => {
+                (menu.focus, menu.phase) = (
+                    MenuFocus::Choice(choice),
+                    Phase::Chosen(choice, self.clock.now + SILENCE_AFTER_CHOICE),
+                );
+            }
+            (Phase::Open { .. }, None) => {
+                menu.phase = Phase::Open { drawn: false };
+                return false;
+            }
+        }
+        true
+    }
+
+    pub(super) fn act_in_menu(&mut self, intent: Intent) -> bool {
+        let Some(Layer::Menu(menu)) = &mut self.layer else { return false };
+        let (last, has_fields) = (menu.choices() - 1, menu.intent == Intent::Reject);
+        menu.focus = match (intent, menu.focus) {
+            (Intent::Back | Intent::Select, MenuFocus::Message | MenuFocus::Note) => {
+                MenuFocus::Nothing
+            }
+            (Intent::Back, _) => {
+                self.layer = None;
+                return true;
+            }
+            (Intent::NextControl, MenuFocus::Nothing | MenuFocus::Choice(_)) if has_fields => {
+                MenuFocus::Message
+            }
+            (Intent::PreviousControl, MenuFocus::Nothing | MenuFocus::Choice(_)) if has_fields => {
+                MenuFocus::Note
+            }
+            (Intent::NextControl | Intent::Down, MenuFocus::Message) => MenuFocus::Note,
+            (Intent::PreviousControl | Intent::Up, MenuFocus::Note) => MenuFocus::Message,
+            (
+                Intent::NextControl | Intent::PreviousControl | Intent::Up | Intent::Down,
+                MenuFocus::Message | MenuFocus::Note,
+            ) => MenuFocus::Nothing,
+            (Intent::Down | Intent::NextControl, MenuFocus::Nothing) => MenuFocus::Choice(0),
+            (Intent::Up, MenuFocus::Nothing) => MenuFocus::Choice(last),
+            (Intent::Up | Intent::Down, MenuFocus::Choice(choice)) => {
+                MenuFocus::Choice(intent.moved(choice, last + 1, 0).unwrap_or(choice))
+            }
+            (Intent::PageUp | Intent::PageDown, focus) => {
+                menu.scroll = intent.moved(menu.scroll, usize::MAX, 3).unwrap_or(0);
+                focus
+            }
+            (Intent::Select | Intent::NextControl | Intent::PreviousControl, focus) => focus,
+            // The key that opened the menu, held a little too long.
+            (_, focus) if intent == menu.intent => focus,
+            _ => return false,
+        };
+        true
+    }
+
+    pub(super) fn advance_menu(&mut self) {
+        let (Some(Layer::Menu(menu)), Some(id)) = (&mut self.layer, &self.open) else { return };
+        match menu.phase {
+            Phase::Opening(at) if at <= self.clock.now => menu.phase = Phase::Open { drawn: false },
+            Phase::Chosen(choice, at) if at <= self.clock.now => {
+                menu.phase = Phase::Sending;
+                let change = match (menu.intent, RejectReason::ALL.get(choice)) {
+                    (Intent::Approve, _) => Change::Approve(menu.digest),
+                    (_, Some(&reason)) => {
+                        let [message, note] =
+                            [&menu.message, &menu.note].map(|field| Some(field.text().to_owned()));
+                        Change::Reject(menu.digest, Rejection { reason, message, note })
+                    }
+                    (_, None) => return,
+                };
+                self.effects.push(Effect::Change(id.clone(), change));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn decided(&mut self, result: Result<Box<Proposal>>) {
+        let proposal = match result {
+            Ok(proposal) => proposal,
+            Err(error) => {
+                match (&mut self.layer, &error) {
+                    (Some(Layer::Menu(menu)), Error::Invalid(_)) => {
+                        (menu.phase, menu.focus) =
+                            (Phase::Open { drawn: false }, MenuFocus::Message)
+                    }
+                    _ => self.layer = None,
+                }
+                // The refusal may rest on a policy newer than the card.
+                self.card.iter_mut().for_each(|card| card.outdated = true);
+                return self.say(Tone::Danger, format!("Not decided: {error}"));
+            }
+        };
+        let verdict = match proposal.decision.as_ref().and_then(|decision| decision.reason) {
+            Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
+            _ => "Approved".to_owned(),
+        };
+        self.say(
+            Tone::Good,
+            format!("{verdict} {}: {}", proposal.digest.short(), proposal.headline.effect),
+        );
+        self.list.remove(&proposal.id);
+        (self.layer, self.open, self.card, self.control) = (None, None, None, None);
+    }
+}

@@ -1,0 +1,249 @@
+//! Turns each message into a change of state and a list of effects.
+
+mod card;
+mod claim;
+mod edit;
+mod keys;
+mod menu;
+mod picker;
+
+use std::sync::Arc;
+
+use super::intent::Intent;
+use super::message::{Change, Control, Effect, Message, Shown};
+use super::pager::Pager;
+use super::state::{Layer, Outage, Phase, State};
+use crate::card::document::Tone;
+use crate::model::time::{Period, Time};
+use crate::queue::{Error, Version};
+
+/// No queue has this version, so watching for another returns at once.
+const UNKNOWN_VERSION: Version = Version(-1);
+
+impl State {
+    pub(super) fn update(&mut self, message: Message, now: Time) -> Vec<Effect> {
+        self.clock.now = now;
+        match message {
+            Message::Key(key) => self.press(key),
+            Message::Paste(text) => self.paste(&text),
+            Message::Tick => self.tick(),
+            Message::Drawn(shown) => self.drawn(&shown),
+            Message::Changed(Ok(version)) => self.changed(version),
+            Message::Changed(Err(error)) => {
+                self.work.watching = false;
+                self.fail(&error);
+            }
+            Message::Page(query, page) => {
+                let is_first = self.list.page.is_none();
+                match &page {
+                    Ok(_) => self.outage = None,
+                    Err(error) => self.fail(error),
+                }
+                self.list.receive(&query, page.ok());
+                if is_first {
+                    self.watch();
+                }
+            }
+            Message::Totals(totals) => {
+                // Left until now so that it cannot delay the first rows.
+                if self.totals.replace(totals).is_none() {
+                    self.effects.push(Effect::PrepareFilter(self.list.view));
+                }
+            }
+            Message::Card(id, loaded) => self.card_loaded(id, loaded),
+            Message::Face(digest, face, document) => {
+                if let Some(card) = self.open_card_mut().filter(|card| card.digest() == digest) {
+                    card.face = Some((face, Pager::new(document)));
+                }
+            }
+            Message::Proposal(proposal) => self.proposal_changed(*proposal),
+            Message::Decorated(document, first_line, marks) => {
+                self.work.decorating = false;
+                let pager = self.card.as_mut().map(|card| card.pager_mut());
+                if let Some(pager) = pager.filter(|pager| Arc::ptr_eq(&pager.document, &document)) {
+                    pager.decorate(first_line, marks);
+                }
+            }
+            Message::Previewed(assignments, preview) => self.previewed(&assignments, preview),
+            Message::Done(Change::Release, _) => {}
+            Message::Done(Change::Claim { .. }, result) => self.claimed(result),
+            Message::Done(Change::Edit(..), result) => self.edit_saved(result),
+            Message::Done(Change::Approve(_) | Change::Reject(..), result) => self.decided(result),
+            Message::Edited(text) => self.editor_closed(text),
+            Message::Exported(Ok(done)) => self.say(Tone::Good, done),
+            Message::Exported(Err(problem)) => self.say(Tone::Danger, problem),
+        }
+        self.effects.extend(self.list.next_query().map(Effect::LoadPage));
+        self.load_wanted_card();
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the next [`Message::Tick`] is due: each second for the ages, sooner for a menu.
+    pub(super) fn next_tick(&self) -> Time {
+        let next_second = Time((self.clock.now.0 / 1000 + 1) * 1000);
+        match &self.layer {
+            Some(Layer::Menu(menu))
+                if let Phase::Opening(at) | Phase::Chosen(_, at) = menu.phase =>
+            {
+                at.min(next_second)
+            }
+            _ => next_second,
+        }
+    }
+
+    /// Carries out an intent where the focus is. Returns false if it means nothing there.
+    fn act(&mut self, intent: Intent) -> bool {
+        match (intent, &self.layer) {
+            (Intent::Redraw, _) => self.effects.push(Effect::Terminal(Control::Redraw)),
+            (Intent::Suspend, _) => self.effects.push(Effect::Terminal(Control::Suspend)),
+            (Intent::Quit, _) => {
+                self.close_card();
+                self.effects.push(Effect::Terminal(Control::Quit));
+            }
+            (_, Some(Layer::Menu(_))) => return self.act_in_menu(intent),
+            (_, Some(Layer::Form(_))) => return self.act_in_form(intent),
+            (_, Some(Layer::Picker(_))) => return self.act_in_picker(intent),
+            (_, Some(Layer::Filter)) => return self.act_in_filter(intent),
+            (_, Some(Layer::Search(_))) => return self.act_in_search(intent),
+            (Intent::Help, None) => self.show_help(),
+            (Intent::NextControl, None) => self.step_control(1),
+            (Intent::PreviousControl, None) => self.step_control(-1),
+            (_, None) => {
+                let intent = match (intent, self.control.take()) {
+                    (Intent::Select, Some(control)) => return self.act(control),
+                    (Intent::Back, Some(_)) => return true,
+                    _ => intent,
+                };
+                return if self.open.is_some() {
+                    self.act_on_card(intent)
+                } else {
+                    self.act_on_list(intent)
+                };
+            }
+        }
+        true
+    }
+
+    fn act_on_list(&mut self, intent: Intent) -> bool {
+        if let Some(index) = intent.moved(self.list.selected, self.list.total(), self.list.height) {
+            self.list.select(index);
+            return true;
+        }
+        match intent {
+            Intent::Select => self.open_selected(),
+            Intent::Search => {
+                self.layer = Some(Layer::Filter);
+                self.effects.push(Effect::PrepareFilter(self.list.view));
+            }
+            Intent::Back if !self.list.filter.text().is_empty() => self.clear_filter(),
+            Intent::Back if self.list.view == crate::queue::View::Pending => {}
+            Intent::History | Intent::Back => self.list.switch_view(),
+            _ if self.list.total() > 0 => {
+                let open = self.settings.keymap.hint(Intent::Select);
+                self.say(Tone::Plain, format!("Open the card first, with {open}."));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn act_in_filter(&mut self, intent: Intent) -> bool {
+        match intent {
+            Intent::Select | Intent::NextControl => self.layer = None,
+            Intent::Back => {
+                self.layer = None;
+                self.clear_filter();
+            }
+            Intent::Up | Intent::Down | Intent::PageUp | Intent::PageDown => {
+                return self.act_on_list(intent);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    /// The selected row stays selected.
+    fn clear_filter(&mut self) {
+        self.list.filter = Default::default();
+        self.list.refresh();
+    }
+
+    /// Tab goes through the controls, and then back to the list or card.
+    fn step_control(&mut self, step: isize) {
+        let stops: Vec<_> = std::iter::once(None)
+            .chain(self.controls().into_iter().map(|(intent, _)| Some(intent)))
+            .collect();
+        let current = stops.iter().position(|stop| *stop == self.control).unwrap_or(0);
+        self.control = stops[(current as isize + step).rem_euclid(stops.len() as isize) as usize];
+    }
+
+    fn changed(&mut self, version: Version) {
+        self.effects.push(Effect::Watch(version));
+        self.list.refresh();
+        self.load_totals();
+        self.work.failed_card = None;
+        self.effects
+            .extend(self.card.as_ref().map(|card| Effect::LoadProposal(card.proposal.id.clone())));
+    }
+
+    fn watch(&mut self) {
+        if !std::mem::replace(&mut self.work.watching, true) {
+            self.effects.push(Effect::Watch(UNKNOWN_VERSION));
+        }
+    }
+
+    fn load_totals(&mut self) {
+        self.work.totals_at = self.clock.now;
+        self.effects.push(Effect::LoadTotals);
+    }
+
+    fn fail(&mut self, error: &Error) {
+        let since = self.outage.as_ref().map_or(self.clock.now, |outage| outage.since);
+        self.outage = Some(Outage { since, why: error.to_string() });
+    }
+
+    fn tick(&mut self) {
+        self.advance_menu();
+        self.warn_of_idle_claim();
+        if self.outage.is_some() {
+            self.list.refresh();
+            self.watch();
+        }
+        // Going over budget is no event, so the count is read again when it may have changed.
+        let (since, now) = (self.work.totals_at, self.clock.now);
+        let crossed = self
+            .list
+            .rows()
+            .iter()
+            .any(|row| since < row.proposal.due_at() && row.proposal.due_at() <= now);
+        if self.totals.is_some_and(|totals| totals.over_budget < totals.pending)
+            && (crossed || now - since > Period::seconds(30))
+        {
+            self.load_totals();
+        }
+    }
+
+    fn drawn(&mut self, shown: &Shown) {
+        if let Some((top, height)) = shown.list {
+            let grew = height > self.list.height;
+            (self.list.top, self.list.height) = (top, height);
+            if grew && self.list.page.is_some() {
+                self.list.select(self.list.selected);
+            }
+        }
+        if let Some(Layer::Menu(menu)) = &mut self.layer {
+            menu.scroll = shown.menu_scroll;
+            if let Phase::Open { drawn } = &mut menu.phase {
+                *drawn = true;
+            }
+        }
+        let (Some(body), Some(card)) = (&shown.body, &mut self.card) else { return };
+        (self.layout.width, self.body_height) = (body.layout.width, body.height);
+        let pager = card.pager_mut();
+        pager.record(body);
+        if let Some(lines) = pager.undecorated(body).filter(|_| !self.work.decorating) {
+            self.work.decorating = true;
+            self.effects.push(Effect::Decorate(pager.document.clone(), lines));
+        }
+    }
+}
