@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::document::{Document, Line, Mark, Role, Text, Tone};
 use super::text::{Glyph, glyphs};
 
-const LABEL_WIDTH: usize = 12;
+const LABEL_WIDTH: usize = 13;
 /// Below this, a label gets a row to itself.
 const WIDE_ENOUGH_FOR_LABELS: usize = 52;
 pub const WIDE_ENOUGH_FOR_TWO_SIDES: usize = 70;
@@ -280,6 +280,9 @@ fn paint(row: &mut Row, glyphs: &[Glyph], tones: &[[Tone; 3]]) {
         let mut tones = tones[glyph.at];
         if glyph.escaped {
             tones[1] = Tone::Escape;
+        } else if tones[2] == Tone::Changed {
+            // A changed word keeps its line's tone, which says whether it goes or comes.
+            tones[1] = Tone::Plain;
         } else if glyph.shown == "→   " {
             tones[1] = Tone::Quiet;
         }

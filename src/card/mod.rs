@@ -6,6 +6,8 @@ mod context;
 mod diff;
 pub mod document;
 mod effect;
+#[cfg(test)]
+pub mod fixture;
 pub mod highlight;
 mod kinds;
 pub mod layout;
@@ -98,6 +100,7 @@ impl Card {
         reading.summary(detail, &mut body);
         let others = Others::new(detail, reading.kind());
         others.summary(&mut body);
+        body.label("").blank();
         context::answers(&mut body, detail, clock);
         others.details(&mut body);
         reading.details(detail, &mut body);

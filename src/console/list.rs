@@ -16,6 +16,7 @@ pub struct List {
     /// The selection is a row, not an index, so arrivals cannot move it.
     anchor: Anchor,
     outdated: bool,
+    refiltered: bool,
     loading: bool,
 }
 
@@ -30,6 +31,7 @@ impl List {
             height: 0,
             anchor: Anchor::Index(0),
             outdated: true,
+            refiltered: false,
             loading: false,
         }
     }
@@ -67,9 +69,9 @@ impl List {
         self.outdated = true;
     }
 
-    /// Goes back to the first row, after the filter has changed.
-    pub fn restart(&mut self) {
-        (self.anchor, self.outdated) = (Anchor::Index(0), true);
+    /// After the filter has changed: the selected row stays selected if it still matches.
+    pub fn refilter(&mut self) {
+        (self.refiltered, self.outdated) = (true, true);
     }
 
     pub fn switch_view(&mut self) {
@@ -110,6 +112,10 @@ impl List {
         else {
             return;
         };
+        let still_there = page.rows.iter().any(|row| Anchor::Row(row.cursor) == self.anchor);
+        if std::mem::take(&mut self.refiltered) && !still_there {
+            self.anchor = Anchor::Index(0);
+        }
         let index = match self.anchor {
             anchor if anchor == query.anchor => Some(page.anchor),
             Anchor::Index(index) => Some(index),

@@ -160,6 +160,19 @@ pub struct Page {
     pub total: usize,
 }
 
+impl Page {
+    /// Where a page lies, before it has its rows.
+    pub fn around(anchor: usize, total: usize, reach: usize) -> Self {
+        let anchor = anchor.min(total.saturating_sub(1));
+        Self { rows: Vec::new(), offset: anchor.saturating_sub(reach), anchor, total }
+    }
+
+    /// How many rows it has room for.
+    pub fn length(&self, reach: usize) -> usize {
+        self.anchor - self.offset + reach + 1
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub pending: usize,

@@ -39,7 +39,7 @@ pub enum View {
 /// A place in a view's order. It stays meaningful after its proposal has left the view.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
-    place: i64,
+    pub place: i64,
     pub seq: i64,
 }
 

@@ -15,6 +15,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position};
 
 use self::canvas::Canvas;
+#[cfg(test)]
+pub(super) use self::run::message_for;
 pub use self::run::run;
 pub use self::terminal::Terminal;
 use super::message::Shown;

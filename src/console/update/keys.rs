@@ -39,7 +39,7 @@ impl State {
             }
             // A letter meant for a form or menu must not throw away what is in it.
             Some(Intent::Quit) if key.typed().is_some() && self.layer.is_some() => {
-                drop(self.act(Intent::Back))
+                self.act(Intent::Back);
             }
             Some(intent) if self.act(intent) => {}
             _ => self.stray(),
@@ -102,7 +102,7 @@ impl State {
 
     fn typed(&mut self, changed: bool) {
         match self.layer.as_mut().filter(|_| changed) {
-            Some(Layer::Filter) => self.list.restart(),
+            Some(Layer::Filter) => self.list.refilter(),
             Some(Layer::Search(_)) => self.search_as_typed(),
             Some(Layer::Picker(picker)) => picker.apply_filter(),
             Some(Layer::Form(form)) => form.error = None,

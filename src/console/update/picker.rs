@@ -77,7 +77,9 @@ impl State {
         }
         self.layer = None;
         match (chosen.filter(|_| intent == Intent::Select), &mut self.card) {
-            (Some(Pick::Intent(intent)), _) => drop(self.act(intent)),
+            (Some(Pick::Intent(intent)), _) => {
+                self.act(intent);
+            }
             (Some(Pick::Line(line)), Some(card)) => card.pager_mut().go_to(line),
             _ => {}
         }

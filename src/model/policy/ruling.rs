@@ -156,7 +156,10 @@ impl Policy {
         let name = case.action.type_name();
         let unmet_check = || {
             let check = case.checks.iter().find(|check| check.blocks_approval())?;
-            matched("checks", format!("the required check {} had not passed", check.name))
+            matched(
+                "checks",
+                format!("it arrived before its required check {} had passed", check.name),
+            )
         };
         let over_limit = || matched("auto_limit", limit_reached(rules.auto_limit.as_ref()?, case)?);
         let mode = || match rules.mode {

@@ -186,8 +186,11 @@ impl Engine {
             Anchor::Index(index) => index,
             Anchor::Row(cursor) => snapshot.rank(query.view, cursor).await?,
         };
-        let (page, length) = window(anchor, total, query.reach);
-        Ok(Page { rows: snapshot.rows_at(query.view, page.offset, length).await?, ..page })
+        let page = Page::around(anchor, total, query.reach);
+        Ok(Page {
+            rows: snapshot.rows_at(query.view, page.offset, page.length(query.reach)).await?,
+            ..page
+        })
     }
 
     async fn filtered_page(&self, query: &Query) -> Attempt<Page> {
@@ -197,9 +200,13 @@ impl Engine {
             Anchor::Index(index) => index,
             Anchor::Row(cursor) => matches.partition_point(|other| *other < cursor),
         };
-        let (page, length) = window(anchor, matches.len(), query.reach);
-        let seqs: Vec<_> =
-            matches.iter().skip(page.offset).take(length).map(|cursor| cursor.seq).collect();
+        let page = Page::around(anchor, matches.len(), query.reach);
+        let seqs: Vec<_> = matches
+            .iter()
+            .skip(page.offset)
+            .take(page.length(query.reach))
+            .map(|cursor| cursor.seq)
+            .collect();
         Ok(Page { rows: snapshot.rows(&seqs).await?, ..page })
     }
 
@@ -286,11 +293,4 @@ impl Engine {
         let command = Command::Edit { seen, digest: action.digest(), headline, ruling, defaulted };
         Ok((before, action, command))
     }
-}
-
-/// A page without its rows, and how many rows it should have.
-fn window(anchor: usize, total: usize, reach: usize) -> (Page, usize) {
-    let anchor = anchor.min(total.saturating_sub(1));
-    let offset = anchor.saturating_sub(reach);
-    (Page { rows: Vec::new(), offset, anchor, total }, anchor - offset + reach + 1)
 }

@@ -1,0 +1,23 @@
+//! The real binary, used as its users use it. One test program, to keep linking quick.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod console;
+mod control;
+mod gate;
+mod intake;
+mod storage;
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::{Value, json};
+
+/// A proposal of an unregistered type.
+fn call(params: Value) -> Value {
+    json!({"action": {"type": "demo.call", "params": params}})
+}
