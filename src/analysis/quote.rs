@@ -1,19 +1,24 @@
 //! An argument list as the one shell line that means the same.
 
-/// Quotes only where a shell would otherwise read a word differently.
 pub fn join<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let quote = |(index, word): (usize, &str)| {
-        let plain =
-            |c: char| c.is_alphanumeric() || "/._-@:+,%".contains(c) || (c == '=' && index > 0);
-        if !word.is_empty() && word.chars().all(plain) {
-            word.to_owned()
-        } else if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
-            format!("\"{word}\"")
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
-    words.into_iter().enumerate().map(quote).collect::<Vec<_>>().join(" ")
+    let mut words = words.into_iter();
+    // Bare, a first word such as `a=b` would be an assignment.
+    let program =
+        words.next().map(|first| if first.contains('=') { in_quotes(first) } else { word(first) });
+    program.into_iter().chain(words.map(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// Quoted only if a shell would otherwise read it differently.
+pub fn word(word: &str) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "/._-@:+,%=".contains(c);
+    if !word.is_empty() && word.chars().all(plain) { word.to_owned() } else { in_quotes(word) }
+}
+
+fn in_quotes(word: &str) -> String {
+    if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
+        return format!("\"{word}\"");
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// The words of a typed line. No shell will see them, so syntax that only a shell would act on

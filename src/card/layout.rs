@@ -304,15 +304,21 @@ fn fitting(glyphs: &[Glyph], width: usize) -> usize {
 
 /// Splits glyphs into rows, given the room on the first and on later ones. Nothing is dropped.
 fn wrap(glyphs: &[Glyph], room: [usize; 2], at_spaces: bool) -> Vec<Range<usize>> {
+    let is_space = |glyph: &Glyph| glyph.shown == " ";
     let mut rows = Vec::new();
     let mut start = 0;
     loop {
         let rest = &glyphs[start..];
         let fits = fitting(rest, room[rows.len().min(1)]).max(1).min(rest.len());
-        let space = rest[..fits].iter().rposition(|glyph| glyph.shown == " ");
-        let length = space
-            .filter(|space| at_spaces && fits < rest.len() && *space >= fits / 2)
-            .map_or(fits, |space| space + 1);
+        // A word moves to the next row only if it would be whole there.
+        let whole_on_next_row = |word: &usize| {
+            let next_row = fitting(&rest[*word..], room[1]);
+            word + next_row == rest.len() || rest[*word..=word + next_row].iter().any(is_space)
+        };
+        let last_word = rest[..fits].iter().rposition(is_space).map(|space| space + 1);
+        let length = last_word
+            .filter(|word| at_spaces && fits < rest.len() && whole_on_next_row(word))
+            .unwrap_or(fits);
         rows.push(start..start + length);
         start += length;
         if start == glyphs.len() {

@@ -212,4 +212,4 @@ fn unique(mut facts: Vec<String>) -> Vec<String> {
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

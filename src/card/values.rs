@@ -76,7 +76,7 @@ pub fn path(pointer: &str) -> String {
 }
 
 /// One changed value. Text of several lines is shown as a diff.
-pub fn change(document: &mut Document, place: &str, old: Option<&Value>, new: Option<&Value>) {
+pub fn change(document: &mut Document, place: Text, old: Option<&Value>, new: Option<&Value>) {
     match (old, new) {
         (Some(Value::String(old)), Some(Value::String(new)))
             if old.contains('\n') || new.contains('\n') =>
@@ -84,7 +84,7 @@ pub fn change(document: &mut Document, place: &str, old: Option<&Value>, new: Op
             document.push(Role::Item, place);
             Comparison::new(old, new).write(document, "");
         }
-        _ => document.push(Role::Item, Text::from(format!("{place}  ")).then(transition(old, new))),
+        _ => document.push(Role::Item, place.plain("  ").then(transition(old, new))),
     }
 }
 
@@ -106,6 +106,14 @@ pub struct Tree<'a> {
 impl Tree<'_> {
     pub fn plain(role: Role) -> Self {
         Self { role, defaulted: &[], schema: None }
+    }
+
+    /// An object's fields, or any other value on one line.
+    pub fn value(&self, document: &mut Document, value: Option<&Value>) {
+        match value {
+            Some(nested) if is_nested(nested) => self.write(document, nested, |_| true),
+            other => document.push(self.role, inline(other)),
+        }
     }
 
     /// The fields of `object` for which `wanted` holds.

@@ -44,7 +44,7 @@ pub fn changes(detail: &Detail) -> Document {
                 document.push(Role::Item, place);
                 Comparison::new(&old, &new).write(&mut document, "");
             }
-            (old, new) => change(&mut document, &place, old.as_ref(), new.as_ref()),
+            (old, new) => change(&mut document, place.into(), old.as_ref(), new.as_ref()),
         }
     }
     document
@@ -65,6 +65,14 @@ pub fn targets(action: &Action, kind: Kind) -> Vec<Value> {
         Kind::Patch => {
             let patch = crate::analysis::patch::parse(params["patch"].as_str().unwrap_or_default());
             patch.files.iter().map(|file| file.path().into()).collect()
+        }
+        Kind::Terraform => {
+            let resources = crate::analysis::plan::resources(&params["plan"]["resource_changes"]);
+            resources
+                .iter()
+                .filter(|resource| resource.does_anything())
+                .map(|resource| resource.address.into())
+                .collect()
         }
         _ => Vec::new(),
     };

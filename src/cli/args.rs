@@ -26,7 +26,6 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Entry {
     /// Open the console on a throwaway queue with sample agents
     Demo,

@@ -47,7 +47,9 @@ impl Effects {
             read => {
                 let (queue, results) = (self.queue.clone(), self.results.clone());
                 self.reads.spawn(async move {
-                    drop(answer(&*queue, read).await.map(|message| results.send(message)))
+                    if let Some(message) = answer(&*queue, read).await {
+                        let _ = results.send(message);
+                    }
                 });
             }
         }

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::action::{is_id, items};
 use super::shape::{self, ANY, Field, LIST, OBJECT, Shape, TEXT, is_list_of, optional, required};
-use super::{Invalid, keywords};
+use super::{Invalid, keywords, secrets};
+use crate::analysis::plan;
 
 keywords! {
     Kind {
@@ -59,12 +60,17 @@ impl Kind {
         ];
         const HTTP: &[Field] = &[
             required("method", TEXT),
-            required("url", TEXT),
+            required("url", Shape("a string", |url| secrets::url_text(url).is_some())),
             optional("headers", OBJECT),
             optional("body", ANY),
             optional("credential", TEXT),
         ];
-        const PLAN: &[Field] = &[required("plan", OBJECT)];
+        const PLAN: &[Field] = &[required(
+            "plan",
+            Shape("the object that `show -json` prints", |plan| {
+                plan.is_object() && !secrets::is_mask(plan)
+            }),
+        )];
         match self {
             Self::Shell => SHELL,
             Self::Patch => PATCH,
@@ -122,7 +128,11 @@ impl Kind {
                     .len()
             }
             Self::General => longest_list(params),
-            Self::Shell | Self::FileWrite | Self::Sql | Self::Http | Self::Terraform => 0,
+            Self::Terraform => plan::resources(&params["plan"]["resource_changes"])
+                .iter()
+                .filter(|resource| resource.does_anything())
+                .count(),
+            Self::Shell | Self::FileWrite | Self::Sql | Self::Http => 0,
         }
     }
 }

@@ -17,6 +17,8 @@ mod shape;
 pub mod submission;
 pub mod time;
 
+pub use crate::analysis::clip;
+
 /// Input that cannot be accepted. The message names the place and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -104,11 +106,3 @@ macro_rules! serde_as_text {
     };
 }
 pub(crate) use serde_as_text;
-
-/// At most `limit` characters of `text`, ending in an ellipsis if any were cut.
-pub fn clip(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
-        None => text.to_owned(),
-    }
-}

@@ -9,9 +9,13 @@ use super::digest::Digest;
 use super::json::any_node;
 use super::kind::Kind;
 use super::policy::schema;
+use crate::analysis::plan::secrets::Masker;
 
-/// The only key of the object that stands in for a secret. Proposers may not use it.
+/// The key of the object that stands in for a secret. Proposers may not use it.
 pub const MASK: &str = "$masked";
+
+/// Beside [`MASK`] in a URL's mask: the URL without its secrets.
+const SHOWN: &str = "shown";
 
 /// Without the key, a digest of a short password could be reversed by guessing.
 #[derive(Clone)]
@@ -69,6 +73,48 @@ pub fn mask_params(params: &mut Value, kind: Kind, schema: Option<&Value>, key: 
             mask_headers(value, key);
         }
     }
+    match (kind, fields.get_mut(if kind == Kind::Http { "url" } else { "plan" })) {
+        (Kind::Http, Some(url)) => mask_url(url, key),
+        (Kind::Terraform, Some(plan)) if plan.is_object() => {
+            Masker { mask: &|secret| key.mask(secret), is_mask }.apply(plan)
+        }
+        // It will be refused, and a refused proposal is stored too.
+        (Kind::Terraform, Some(not_a_plan)) => key.mask(not_a_plan),
+        _ => {}
+    }
+}
+
+/// A URL with a password or a credential in its query becomes a mask that keeps the rest readable.
+fn mask_url(value: &mut Value, key: &MaskKey) {
+    const HIDDEN: &str = "(masked)";
+    let Some(text) = value.as_str() else { return };
+    // Done on the text, not a parsed URL, so that everything else stays exactly as it was written.
+    let (address, query) =
+        text.split_once('?').map_or((text, None), |(address, query)| (address, Some(query)));
+    let mut shown = address.to_owned();
+    if let Some((scheme, rest)) = address.split_once("://")
+        && let Some((user_info, _)) =
+            rest.split(['/', '\\', '#']).next().and_then(|authority| authority.rsplit_once('@'))
+        && let Some((user, _)) = user_info.split_once(':')
+    {
+        shown = format!("{scheme}://{user}:{HIDDEN}{}", &rest[user_info.len()..]);
+    }
+    if let Some(query) = query {
+        let hide = |pair: &str| match pair.split_once('=') {
+            Some((name, _)) if is_credential_name(name) => format!("{name}={HIDDEN}"),
+            _ => pair.to_owned(),
+        };
+        shown = format!("{shown}?{}", query.split('&').map(hide).collect::<Vec<_>>().join("&"));
+    }
+    if shown != text {
+        key.mask(value);
+        value[SHOWN] = shown.into();
+    }
+}
+
+/// The text of a `url` param, whether or not it held a secret.
+pub fn url_text(url: &Value) -> Option<&str> {
+    url.as_str().or_else(|| url[SHOWN].as_str().filter(|_| is_mask(url)))
 }
 
 fn mask_write_only(value: &mut Value, root: &Value, schemas: &[&Value], key: &MaskKey) {
@@ -122,7 +168,7 @@ fn mask_headers(headers: &mut Value, key: &MaskKey) {
 }
 
 /// Whether a header or query parameter of this name carries a credential.
-pub fn is_credential_name(name: &str) -> bool {
+fn is_credential_name(name: &str) -> bool {
     const ENDINGS: [&str; 12] = [
         "authorization",
         "auth",
@@ -159,6 +205,21 @@ mod tests {
             let text = masked(json!({"headers": headers}), Kind::General, None).to_string();
             assert!(!text.contains("SECRET") && text.contains("open"), "{text}");
         }
+    }
+
+    #[test]
+    fn a_url_loses_only_its_secrets() {
+        let shown = |url: &str| {
+            url_text(&masked(json!({"url": url}), Kind::Http, None)["url"]).unwrap().to_owned()
+        };
+        assert_eq!(
+            shown("https://app:SECRET@host:8/a@b?x=1&API_KEY=SECRET"),
+            "https://app:(masked)@host:8/a@b?x=1&API_KEY=(masked)"
+        );
+        assert_eq!(
+            masked(json!({"url": "https://host:8/a:b@c?x"}), Kind::Http, None)["url"],
+            "https://host:8/a:b@c?x"
+        );
     }
 
     #[test]

@@ -156,7 +156,7 @@ fn a_remapped_key_changes_every_hint() {
     let console = console_as(&home, "reviewer-1", &proposal);
     console.wait_for("F2 Approve");
     console
-        .press("?", "F2               Approve")
+        .press("?", "F2       Approve")
         .press("?\x1bOQ", "1 Approve this action")
         .press("1", "Approved");
 }

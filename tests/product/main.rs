@@ -7,10 +7,14 @@
     reason = "a test fails by panicking"
 )]
 
+mod cards;
+mod checks;
 mod console;
 mod control;
 mod gate;
 mod intake;
+mod patches;
+mod peers;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -146,7 +146,8 @@ pub fn scaling() {
     fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
         (0..count).map(|n| line(n) + "\n").collect()
     }
-    let kinds: [(&str, fn(usize) -> Value); 8] = [
+    type ParamsOfSize = fn(usize) -> Value;
+    let kinds: [(&str, ParamsOfSize); 8] = [
         ("repo.patch", |n| json!({"patch": patch(n)})),
         (
             "file.write",

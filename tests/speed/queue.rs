@@ -87,7 +87,7 @@ pub fn long_queue() {
     let their_count =
         |screen: &str| Some(screen.split_once("/100000")?.0.rsplit(' ').next()?.to_owned());
     for (work, word) in [
-        ("First filter key", "u"),
+        ("First filter key", "q"),
         ("Fifth filter key", "order"),
         ("A filter key that falls back to fuzzy", "resb"),
     ] {

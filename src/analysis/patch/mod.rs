@@ -84,7 +84,7 @@ pub fn parse(text: &str) -> Patch {
         lines.push(Line { role: Role::NotAnalysed, start: start as u32, end: end as u32 });
         start = end + 1;
     }
-    let mut reader = Reader { text, lines, at: 0 };
+    let mut reader = Reader { text, lines, at: 0, rootless: false };
     let mut files = Vec::new();
     while reader.at < reader.lines.len() {
         let first = reader.at;
@@ -106,6 +106,8 @@ struct Reader<'a> {
     text: &'a str,
     lines: Vec<Line>,
     at: usize,
+    /// See [`path::from_plain_lines`].
+    rootless: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -123,7 +125,9 @@ impl<'a> Reader<'a> {
     }
 
     fn git_header(&mut self) -> Option<File> {
-        let default = path::from_git_line(self.header(self.at)?.strip_prefix("diff --git ")?);
+        let default = path::from_git_line(
+            self.header(self.at)?.strip_prefix("diff --git ").filter(|_| !self.rootless)?,
+        );
         let first = self.at;
         let mut file = File::default();
         let (mut created, mut deleted) = (false, false);
@@ -170,7 +174,7 @@ impl<'a> Reader<'a> {
         let old = self.header(first)?.strip_prefix("--- ")?;
         let new = self.header(first + 1)?.strip_prefix("+++ ")?;
         self.line(first + 2)?.strip_prefix("@@ -")?;
-        let (old_path, new_path) = path::from_plain_lines(old, new)?;
+        let (old_path, new_path) = path::from_plain_lines(old, new, &mut self.rootless)?;
         self.at = first + 2;
         Some(File { old_path, new_path, ..File::default() })
     }
@@ -233,9 +237,11 @@ impl<'a> Reader<'a> {
                     self.line(at).is_some_and(|line| !line.is_empty() && !line.contains(' '))
                 });
                 let end = self.at + 1 + data.count();
-                let end = end + usize::from(self.line(end) == Some(""));
-                self.mark(self.at..end, Role::BinaryData);
-                self.at = end;
+                if self.line(end) != Some("") {
+                    return;
+                }
+                self.mark(self.at..end + 1, Role::BinaryData);
+                self.at = end + 1;
             }
         }
     }

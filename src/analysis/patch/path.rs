@@ -1,6 +1,9 @@
 //! The file names in a patch's headers.
 
 use std::fmt::Write as _;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// The one path that both halves of `a/x b/x` name. Paths may hold spaces, and even ` b/`.
 pub fn from_git_line(text: &str) -> Option<String> {
@@ -24,29 +27,58 @@ pub fn from_git_line(text: &str) -> Option<String> {
 
 /// The path on a `---` or `+++` line of a git header.
 pub fn from_marker_line(text: &str) -> Option<String> {
-    strip_root(&up_to_tab(text)).map(str::to_owned)
+    strip_root(&up_to_tab(text)).map(squash_slashes)
 }
 
 /// The old and new path of a plain header. It names one file, whatever the two lines say.
-pub fn from_plain_lines(old: &str, new: &str) -> Option<(Option<String>, Option<String>)> {
+///
+/// After a new path with no folder, git stops dropping the first part of paths for the rest of
+/// the patch; `rootless` carries that on.
+pub fn from_plain_lines(
+    old: &str,
+    new: &str,
+    rootless: &mut bool,
+) -> Option<(Option<String>, Option<String>)> {
+    *rootless |= !is_dev_null(new) && !without_timestamp(new).contains('/');
     let name = |text: &str| {
-        let path = up_to_tab(text);
-        Some(strip_root(&path).unwrap_or(&path).to_owned()).filter(|path| !path.is_empty())
+        let path = without_timestamp(text);
+        let path = if *rootless { &path } else { strip_root(&path)? };
+        Some(squash_slashes(path)).filter(|path| !path.is_empty())
     };
     Some(match (is_dev_null(old), is_dev_null(new)) {
         (true, true) => return None,
         (true, false) => (None, Some(name(new)?)),
         (false, true) => (Some(name(old)?), None),
         (false, false) => {
-            let (old_name, new_name) = (name(old)?, name(new)?);
+            let new_name = name(new)?;
             // Of `file` and `file.new`, git patches the shorter.
-            let path = if new_name.starts_with(&old_name) { old_name } else { new_name };
+            let path =
+                name(old).filter(|old_name| new_name.starts_with(old_name)).unwrap_or(new_name);
             (
                 Some(path.clone()).filter(|_| !is_epoch(old)),
                 Some(path).filter(|_| is_epoch(old) || !is_epoch(new)),
             )
         }
     })
+}
+
+/// A date may follow the name after spaces, if a mailer has replaced the tab.
+fn without_timestamp(text: &str) -> String {
+    static TIMESTAMP: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(
+            r"(?-u)(\t| +)(\d\d)?\d\d-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?( [-+]\d\d:?\d\d)?$",
+        )
+        .ok()
+    });
+    let may_have_one = !text.starts_with('"') && text.ends_with(|c: char| c.is_ascii_digit());
+    let timestamp = may_have_one.then(|| TIMESTAMP.as_ref()?.find(text)).flatten();
+    timestamp.map_or_else(|| up_to_tab(text), |timestamp| text[..timestamp.start()].to_owned())
+}
+
+fn squash_slashes(path: &str) -> String {
+    let mut characters: Vec<_> = path.chars().collect();
+    characters.dedup_by(|a, b| *a == '/' && *b == '/');
+    characters.into_iter().collect()
 }
 
 pub fn is_dev_null(text: &str) -> bool {
@@ -67,8 +99,10 @@ pub fn whole(text: &str) -> String {
 }
 
 fn up_to_tab(text: &str) -> String {
-    unquote(text)
-        .map_or_else(|| text.split('\t').next().unwrap_or(text).to_owned(), |(path, _)| path)
+    unquote(text).map_or_else(
+        || text.split(['\t', '\r']).next().unwrap_or(text).to_owned(),
+        |(path, _)| path,
+    )
 }
 
 /// Drops the leading `a/`, or whatever stands in its place.

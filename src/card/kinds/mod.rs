@@ -2,12 +2,18 @@
 
 mod file_write;
 mod general;
+mod http;
+mod message;
 mod patch;
+mod records;
 mod shell;
+mod sql;
+mod terraform;
 
 use super::document::{Document, Role, Text, Tone};
 use super::text::count;
 use super::values::is_brief_text;
+use crate::analysis::{Finding, Weight};
 use crate::model::action::Action;
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
@@ -43,6 +49,28 @@ impl Facts {
     pub fn warn(&mut self, fact: impl Into<String>) {
         self.warnings.push(fact.into());
     }
+
+    fn add<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>) {
+        for Finding { weight, text } in findings {
+            match weight {
+                Weight::Danger => self.danger(text),
+                Weight::Warning => self.warn(text),
+                Weight::Note => {}
+            }
+        }
+    }
+}
+
+/// The findings that are neither dangers nor warnings. The text that they come from is shown whole.
+fn write_notes<'a>(body: &mut Document, findings: impl IntoIterator<Item = &'a Finding>) {
+    const MOST: usize = 6;
+    let notes = findings.into_iter().filter(|finding| finding.weight == Weight::Note);
+    let notes = super::unique(notes.map(|note| note.text.clone()).collect());
+    body.label("Does");
+    notes.iter().take(MOST).for_each(|note| body.field(note));
+    if notes.len() > MOST {
+        body.field(Text::new(Tone::Quiet, format!("and {} more of this sort", notes.len() - MOST)));
+    }
 }
 
 /// Params that do not fit their kind get the general card, which shows anything.
@@ -52,7 +80,12 @@ pub fn read(action: &Action, kind: Kind) -> Box<dyn Reading + '_> {
         Kind::Shell => Box::new(shell::Shell::new(action)),
         Kind::Patch => Box::new(patch::Patch::new(action)),
         Kind::FileWrite => Box::new(file_write::FileWrite::new(params)),
-        _ => Box::new(general::General(action)),
+        Kind::Sql => Box::new(sql::Sql::new(action)),
+        Kind::Records => Box::new(records::Records::new(action)),
+        Kind::Message => Box::new(message::Message::new(params)),
+        Kind::Http => Box::new(http::Http::new(params)),
+        Kind::Terraform => Box::new(terraform::Terraform::new(action)),
+        Kind::General => Box::new(general::General(action)),
     }
 }
 

@@ -145,6 +145,14 @@ impl Reading for Patch<'_> {
             [] => return format!("Apply a patch that was not analysed{place}"),
             [file] if file.old_path.is_none() => format!("Create {}{place}", name(file.path())),
             [file] if deleted == 1 => format!("Delete {}{place}", name(file.path())),
+            [file @ File { old_path: Some(old), .. }] if old != file.path() => {
+                format!(
+                    "{} {} to {}{place}",
+                    if file.copied { "Copy" } else { "Rename" },
+                    name(old),
+                    name(file.path())
+                )
+            }
             [file] => format!("Change {}{place}", name(file.path())),
             _ if deleted > 0 => format!(
                 "Change {}{place}, deleting {}",
@@ -189,6 +197,9 @@ impl Reading for Patch<'_> {
             {
                 facts.danger(format!("Reaches outside the work tree: {}", name(path)));
             }
+        }
+        if self.text.contains(char::REPLACEMENT_CHARACTER) {
+            facts.warn("Has U+FFFD, so bytes that were not UTF-8 may have been lost before it was proposed");
         }
         if self.not_analysed() > 0 {
             facts.warn(format!(

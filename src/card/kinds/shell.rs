@@ -1,18 +1,23 @@
 //! `shell.exec`: a command, given as an argument list or as text for a shell.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
-use super::{Passage, Reading};
-use crate::analysis::quote;
-use crate::card::document::Document;
+use super::{Facts, Passage, Reading, write_notes};
+use crate::analysis::shell::{self, Analysis};
+use crate::analysis::{listed, quote};
+use crate::card::document::{Document, Text, Tone};
 use crate::card::values::inline;
 use crate::model::action::Action;
+use crate::model::clip;
 use crate::model::detail::Detail;
-use crate::model::{clip, kind};
+use crate::model::kind::{Kind, strings};
 
 pub struct Shell<'a> {
     action: &'a Action,
     command: Cow<'a, str>,
+    /// Made on first use: a headline does not need it.
+    analysis: OnceCell<Analysis>,
 }
 
 impl<'a> Shell<'a> {
@@ -20,8 +25,17 @@ impl<'a> Shell<'a> {
         let params = action.params();
         let command = params["command"]
             .as_str()
-            .map_or_else(|| quote::join(kind::strings(&params["argv"])).into(), Cow::from);
-        Self { action, command }
+            .map_or_else(|| quote::join(strings(&params["argv"])).into(), Cow::from);
+        Self { action, command, analysis: OnceCell::new() }
+    }
+
+    fn analysis(&self) -> &Analysis {
+        let params = self.action.params();
+        self.analysis.get_or_init(|| {
+            params["command"]
+                .as_str()
+                .map_or_else(|| shell::argv(strings(&params["argv"])), shell::script)
+        })
     }
 
     fn passage(&self) -> Passage<'_> {
@@ -30,17 +44,31 @@ impl<'a> Shell<'a> {
 }
 
 impl Reading for Shell<'_> {
-    fn kind(&self) -> kind::Kind {
-        kind::Kind::Shell
+    fn kind(&self) -> Kind {
+        Kind::Shell
     }
 
     fn effect(&self) -> String {
         format!("Run {}", clip(&self.command, 200))
     }
 
+    fn facts(&self, _: &Detail, facts: &mut Facts) {
+        facts.add(&self.analysis().findings);
+    }
+
     fn summary(&self, _: &Detail, body: &mut Document) {
         self.passage().summary(body);
+        if !self.analysis().hosts.is_empty() {
+            body.label("Remote").field(listed(&self.analysis().hosts));
+        }
         body.label("In folder").field(inline(self.action.params().get("cwd")));
+        write_notes(body, &self.analysis().findings);
+        // Said even when nothing was found: an empty list must not read as a clean bill.
+        let limit = match self.analysis().unknown.is_empty() {
+            true => "only the command's text was read".to_owned(),
+            false => format!("not analysed: what {} will do", listed(&self.analysis().unknown)),
+        };
+        body.label("Limits").field(Text::new(Tone::Quiet, limit));
     }
 
     fn details(&self, _: &Detail, body: &mut Document) {

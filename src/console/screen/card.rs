@@ -14,8 +14,9 @@ use crate::console::pager::Window;
 use crate::console::state::{CardView, Face, State};
 use crate::model::clip;
 
-/// Effect, then target and digest. Menus read back the same rows.
-pub fn read_back(card: &CardView, width: usize, effect_rows: usize) -> Vec<Row> {
+/// Effect, then target and digest. Menus read back the same rows. With `spare`, the target gets
+/// a row to itself rather than be cut.
+pub fn read_back(card: &CardView, width: usize, effect_rows: usize, spare: bool) -> Vec<Row> {
     let action = &card.detail.action;
     let mut place = Text::default();
     if let Some(environment) = action.environment() {
@@ -35,13 +36,15 @@ pub fn read_back(card: &CardView, width: usize, effect_rows: usize) -> Vec<Row> 
     };
     let digest = format!("{} rev {}", card.digest().short(), card.detail.proposal.revision());
     let room = width.saturating_sub(digest.len());
-    let place = one_row(&place, room.saturating_sub(1))
-        .padded(room)
-        .then(one_row(&Text::from(digest), width));
-    flow(&Text::new(Tone::Strong, &card.effect), width, effect_rows)
-        .into_iter()
-        .chain([place])
-        .collect()
+    let (mut rows, digest) = (
+        flow(&Text::new(Tone::Strong, &card.effect), width, effect_rows),
+        one_row(&digest.into(), width),
+    );
+    match one_row(&place, width) {
+        whole if spare && whole.width >= room => rows.extend([whole, digest]),
+        _ => rows.push(one_row(&place, room.saturating_sub(1)).padded(room).then(digest)),
+    }
+    rows
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody> {
@@ -54,7 +57,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody>
     let title =
         Text::new(Tone::Strong, &card.proposal.action_type).quiet(format!(" {}", card.proposal.id));
     let inner = canvas.pane(area, &title, is_open);
-    let pinned = read_back(card, inner.width.into(), if canvas.framed { 2 } else { 1 });
+    let pinned =
+        read_back(card, inner.width.into(), if canvas.framed { 2 } else { 1 }, canvas.framed);
     canvas.rows(inner, &pinned);
 
     let rule = row_of(inner, pinned.len());
@@ -102,7 +106,7 @@ fn position(state: &State, card: &CardView, window: &Window, layout: &Layout) ->
         && card.pager().document.has_diff()
         && state.open.is_some()
     {
-        parts.push("too narrow for two sides".to_owned());
+        parts.push("too narrow to split".to_owned());
     }
     if window.more_below {
         let last = window

@@ -27,7 +27,7 @@ pub fn panel(card: &CardView, form: &Form, area: Rect) -> Panel {
     let label_width = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
     let mut panel = Panel {
         title: Text::new(Tone::Strong, "Edit"),
-        head: read_back(card, width, 1).into_iter().chain([Row::default()]).collect(),
+        head: read_back(card, width, 1, false).into_iter().chain([Row::default()]).collect(),
         beyond: [range.start, form.entries.len() - range.end],
         ..Panel::default()
     };

@@ -14,7 +14,7 @@ use crate::model::proposal::RejectReason;
 
 pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
     let width = area.width.into();
-    let mut head = read_back(card, width, if area.height >= 14 { 3 } else { 1 });
+    let mut head = read_back(card, width, if area.height >= 14 { 3 } else { 1 }, area.height >= 9);
     head.push(Row::default());
     let numbered = |index: usize, words: &str| {
         let sending = if menu.phase == Phase::Sending && menu.focus == MenuFocus::Choice(index) {

@@ -1,5 +1,7 @@
 //! Keys in, screen and effects out, on a clock that moves only when told to.
 
+mod cards;
+mod editing;
 mod keys;
 
 use crossterm::event::{Event, KeyEvent, KeyModifiers};

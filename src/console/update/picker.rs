@@ -30,10 +30,13 @@ impl Picker {
 impl State {
     pub(super) fn show_help(&mut self) {
         let item = |intent: &Intent| {
-            let keys: Vec<_> =
-                self.settings.keymap.keys(*intent).take(2).map(|key| key.to_string()).collect();
+            let keymap = &self.settings.keymap;
+            let others: String =
+                keymap.keys(*intent).skip(1).map(|key| format!("  or {key}")).collect();
             (
-                Text::new(Tone::Key, format!("{:<17}", keys.join(" "))).plain(intent.describe()),
+                Text::new(Tone::Key, format!("{:<8} ", keymap.hint(*intent)))
+                    .plain(intent.describe())
+                    .quiet(others),
                 Pick::Intent(*intent),
             )
         };

@@ -1,0 +1,100 @@
+//! What a shell command does, as far as its text shows.
+
+mod programs;
+mod syntax;
+mod words;
+mod wrappers;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use self::words::Word;
+use super::{Finding, LONGEST_ANALYSED, Weight};
+
+#[derive(Debug, Default)]
+pub struct Analysis {
+    pub findings: Vec<Finding>,
+    /// The other machines that it runs commands on.
+    pub hosts: BTreeSet<String>,
+    /// The programs that nothing is known about.
+    pub unknown: BTreeSet<String>,
+}
+
+pub fn script(text: &str) -> Analysis {
+    let mut analyser = Analyser::new();
+    analyser.script(text, &Input::Inherited);
+    analyser.analysis
+}
+
+/// A program run directly, with no shell to expand its arguments.
+pub fn argv<'a>(argv: impl Iterator<Item = &'a str>) -> Analysis {
+    let mut analyser = Analyser::new();
+    analyser.command(&argv.map(Word::literal).collect::<Vec<_>>(), &Input::Inherited);
+    analyser.analysis
+}
+
+/// Where a command's standard input comes from.
+#[derive(Debug, Clone, Default)]
+enum Input {
+    #[default]
+    Inherited,
+    Pipe,
+    File(String),
+    /// A here-document or here-string.
+    Text(std::rc::Rc<str>),
+}
+
+struct Analyser {
+    analysis: Analysis,
+    /// Where the command being read runs, if not here.
+    place: Option<String>,
+    /// Commands can hold scripts that hold commands. These bound the work that this can cause.
+    depth: usize,
+    bytes_left: usize,
+    deadline: Instant,
+}
+
+impl Analyser {
+    const DEEPEST: usize = 16;
+
+    fn new() -> Self {
+        let deadline = Instant::now() + Duration::from_secs(3);
+        Self {
+            analysis: Analysis::default(),
+            place: None,
+            depth: 0,
+            bytes_left: 2 * LONGEST_ANALYSED,
+            deadline,
+        }
+    }
+
+    fn say(&mut self, weight: Weight, text: impl Into<String>) {
+        let place = self.place.as_ref().map(|place| format!(" (on {place})")).unwrap_or_default();
+        self.analysis.findings.push(Finding::new(weight, text.into() + &place));
+    }
+
+    fn not_analysed(&mut self, what: impl std::fmt::Display) {
+        self.say(Weight::Warning, format!("Not analysed: {what}"));
+    }
+
+    fn nested(&mut self, work: impl FnOnce(&mut Self)) {
+        if self.depth == Self::DEEPEST {
+            return self.not_analysed("commands nested too deeply");
+        }
+        self.depth += 1;
+        work(self);
+        self.depth -= 1;
+    }
+
+    fn elsewhere(&mut self, place: &str, work: impl FnOnce(&mut Self)) {
+        let place = super::clip(place, 80);
+        self.say(Weight::Warning, format!("Runs a command on {place}"));
+        self.analysis.hosts.insert(place.clone());
+        let before = self.place.replace(place);
+        work(self);
+        self.place = before;
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,152 @@
+//! Against other people's programs. `.ci/peers` provides them and runs these.
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use crate::checks::{POLICY, check, last_envelope};
+use crate::support::{Background, Home, text};
+
+fn run(home: &Home, program: &str, args: &[&str]) -> String {
+    let mut command = home.program(program, args);
+    command.env("CHECKPOINT_DISABLE", "1");
+    Background::start(command).finish().expect(0, "").stdout
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn openssl_makes_the_keys_and_verifies_the_signature() {
+    let home = Home::with_policy(POLICY);
+    run(&home, "openssl", &["genpkey", "-algorithm", "ed25519", "-out", "ci.pem"]);
+    run(&home, "openssl", &["pkey", "-in", "ci.pem", "-pubout", "-out", "ci.pub"]);
+    let proposal = home.propose(&crate::call(json!({})));
+    check(&home, &proposal, "ci.pem", "printf ok").expect(0, "passed");
+
+    let envelope = last_envelope(&home);
+    let payload = BASE64_STANDARD.decode(text(&envelope["payload"])).unwrap();
+    home.write(
+        "message",
+        [format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len()).as_bytes(), &payload]
+            .concat(),
+    );
+    home.write(
+        "signature",
+        BASE64_STANDARD.decode(text(&envelope["signatures"][0]["sig"])).unwrap(),
+    );
+    let verdict = run(
+        &home,
+        "openssl",
+        &[
+            "pkeyutl",
+            "-verify",
+            "-pubin",
+            "-inkey",
+            "ci.pub",
+            "-rawin",
+            "-in",
+            "message",
+            "-sigfile",
+            "signature",
+        ],
+    );
+    assert!(verdict.contains("Signature Verified Successfully"));
+
+    let statement: Value = serde_json::from_slice(&payload).unwrap();
+    home.write("output", "ok");
+    assert_eq!(statement["subject"][0]["digest"]["sha256"], text(&proposal["digest"])[7..]);
+    assert_eq!(
+        text(&statement["predicate"]["output_digest"])[7..],
+        run(&home, "openssl", &["dgst", "-sha256", "-r", "output"])[..64]
+    );
+}
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn a_fresh_opentofu_plan_is_read_and_loses_its_secrets() {
+    let home = Home::new();
+    home.write("child/main.tf", "variable \"key\" { sensitive = true }\nresource \"terraform_data\" \"inner\" { input = \"x-${var.key}\" }");
+    let configure = |secret: &str, rest: &str| {
+        let module = format!("module \"child\" {{\n source = \"./child\"\n key = \"{secret}\"\n}}");
+        let provisioner = "provisioner \"local-exec\" { command = \"true\" }";
+        home.write("main.tf", format!("{module}\nresource \"terraform_data\" \"db\" {{\n triggers_replace = {}\n {provisioner}\n}}\n{rest}", secret.len()));
+    };
+    configure("TESTVALUE-1", "resource \"terraform_data\" \"old\" {}");
+    run(&home, "tofu", &["init"]);
+    run(&home, "tofu", &["apply", "-auto-approve"]);
+    configure("TESTVALUE-22", "");
+    run(&home, "tofu", &["plan", "-out=plan"]);
+    let plan = run(&home, "tofu", &["show", "-json", "plan"]);
+    assert!(plan.contains("TESTVALUE-1") && plan.contains("TESTVALUE-22"));
+
+    let card = home.card(&home.propose(&json!({"action": {"type": "terraform.apply", "params": {"plan": serde_json::from_str::<Value>(&plan).unwrap()}}})));
+    for words in [
+        "destroy 1, replace 1, update 1",
+        "Destroys terraform_data.old",
+        "triggers_replace cannot",
+        "local-exec provisioner",
+        "(masked) → (masked) changed",
+    ] {
+        assert!(card.contains(words), "{words}\n{card}");
+    }
+    assert!(!home.stored().contains("TESTVALUE"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, named by YEANAY_TEST_POSTGRES"]
+fn the_likely_locks_are_the_ones_that_postgresql_takes() {
+    const MODES: [&str; 8] = [
+        "AccessShare",
+        "RowShare",
+        "RowExclusive",
+        "ShareUpdateExclusive",
+        "Share",
+        "ShareRowExclusive",
+        "Exclusive",
+        "AccessExclusive",
+    ];
+    let (home, server) = (Home::new(), std::env::var("YEANAY_TEST_POSTGRES").unwrap());
+    let setup = "BEGIN; CREATE TABLE u (a int PRIMARY KEY); CREATE TABLE t (a int, b int); CREATE INDEX i ON t (a); \
+                 ALTER TABLE t ADD CONSTRAINT k CHECK (a > 0) NOT VALID; COMMIT";
+    run(&home, "psql", &[&server, "-c", "DROP TABLE IF EXISTS t, u", "-c", setup]);
+    let oid = run(&home, "psql", &[&server, "-Atc", "SELECT 't'::regclass::oid"]);
+    for statement in [
+        "ALTER TABLE t ADD COLUMN c int",
+        "ALTER TABLE t DROP COLUMN b",
+        "ALTER TABLE t ALTER COLUMN b TYPE bigint",
+        "ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES u (a)",
+        "ALTER TABLE t VALIDATE CONSTRAINT k",
+        "ALTER TABLE t VALIDATE CONSTRAINT k, ADD COLUMN c int",
+        "CREATE INDEX ON t (b)",
+        "CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+        "DROP INDEX i",
+        "DROP TABLE t",
+        "LOCK TABLE t",
+        "REINDEX TABLE t",
+        "TRUNCATE t",
+    ] {
+        let held = run(
+            &home,
+            "psql",
+            &[
+                &server,
+                "-qAtc",
+                &format!(
+                    "BEGIN; {statement}; SELECT mode FROM pg_locks WHERE relation = {oid} AND pid = pg_backend_pid(); ROLLBACK"
+                ),
+            ],
+        );
+        let strongest = MODES
+            .iter()
+            .rfind(|mode| held.lines().any(|line| line == format!("{mode}Lock")))
+            .unwrap();
+        let analysis = yeanay::analysis::sql::analyse(statement, Some("postgresql"));
+        let said: String = analysis.statements[0]
+            .findings
+            .iter()
+            .map(|finding| finding.text.replace(' ', ""))
+            .collect();
+        assert!(
+            said.contains(&format!(":{},which", strongest.to_uppercase())),
+            "{statement} takes {strongest}: {said}"
+        );
+    }
+}
