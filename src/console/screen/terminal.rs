@@ -70,8 +70,14 @@ impl Terminal {
 
     /// The next event that has already arrived.
     pub(super) fn read(&mut self) -> io::Result<Option<Event>> {
-        // With a timeout of zero, crossterm does not look at all.
-        event::poll(Duration::from_micros(25))?.then(event::read).transpose()
+        // crossterm does not look at all if its timeout has passed before it starts, as zero always
+        // has and a short one can on a cold call. Each further try is warm.
+        for _ in 0..3 {
+            if event::poll(Duration::from_micros(8))? {
+                return event::read().map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// Sends what differs from the last frame, in one write. An equal frame sends nothing.
