@@ -21,7 +21,9 @@ pub fn render(body: &str) -> Option<Rendering> {
     let pattern =
         |text: &str| Regex::new(&format!("(?is-u){text}").replace(".*?", "(?u:.)*?")).ok();
     pattern(r"</[a-z0-9]+\s*>|<(br|img|p|a|div)[\s/>]")?.find(body)?;
-    let unseen = pattern(r"<!--.*?-->|<script\b.*?</script\s*>|<style\b.*?</style\s*>")?;
+    // Unclosed, each runs to the end, as in a browser. That also keeps the search linear.
+    let unseen =
+        pattern(r"<!--.*?(-->|$)|<script\b.*?(</script\s*>|$)|<style\b.*?(</style\s*>|$)")?;
     let hiding = pattern(
         r"display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0[a-z%;\x22'\s]|\shidden[\s>=]",
     )?;

@@ -81,9 +81,9 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     pub fn new(old: &'a str, new: &'a str) -> Self {
         let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        // Past the deadline the diff is coarser, and still right.
+        // Histogram is quadratic on many scattered changes. Past the deadline the diff is coarser, and still right.
         let diff = TextDiff::configure()
-            .algorithm(Algorithm::Histogram)
+            .algorithm(Algorithm::Myers)
             .timeout(Duration::from_secs(2))
             .diff_slices(&old, &new);
         let operations = diff.ops().to_vec();
@@ -99,10 +99,20 @@ impl<'a> Comparison<'a> {
         })
     }
 
+    /// Whether [`Comparison::write`] leaves out any line of the new text.
+    pub fn is_partial(&self) -> bool {
+        self.groups().iter().flatten().map(|operation| operation.new_range().len()).sum::<usize>()
+            < self.new.len()
+    }
+
+    fn groups(&self) -> Vec<Vec<similar::DiffOp>> {
+        similar::group_diff_ops(self.operations.clone(), 3)
+    }
+
     pub fn write(&self, document: &mut Document, language: &str) {
         let start = document.lines().len();
         let mut hunks = Hunks::new(document);
-        for group in similar::group_diff_ops(self.operations.clone(), 3) {
+        for group in self.groups() {
             let Some(first) = group.first() else { continue };
             let first_lines =
                 [first.old_range().start, first.new_range().start].map(|index| index as u32 + 1);

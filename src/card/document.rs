@@ -119,7 +119,6 @@ pub enum Role {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
     pub role: Role,
-    pub label: &'static str,
     /// It carries on the line before it, which was too long to lay out in one go.
     pub continues: bool,
     /// In the old and the new file; 0 for none.
@@ -145,7 +144,8 @@ pub struct Document {
     /// Ordered by their ends, and never nested.
     marks: Vec<Mark>,
     regions: Vec<Region>,
-    next_label: &'static str,
+    /// By line, in order.
+    labels: Vec<(usize, &'static str)>,
     widest_number: u32,
 }
 
@@ -176,6 +176,12 @@ impl Document {
         let bytes = self.lines[line].bytes();
         let first = self.marks.partition_point(|mark| mark.bytes.end <= bytes.start);
         self.marks[first..].iter().take_while(move |mark| mark.bytes.start < bytes.end)
+    }
+
+    pub fn label_of(&self, line: usize) -> &'static str {
+        self.labels
+            .binary_search_by_key(&line, |(labelled, _)| *labelled)
+            .map_or("", |index| self.labels[index].1)
     }
 
     pub fn region(&self, line: usize) -> Option<&Region> {
@@ -212,7 +218,8 @@ impl Document {
 
     /// Labels the next line.
     pub fn label(&mut self, label: &'static str) -> &mut Self {
-        self.next_label = label;
+        self.labels.pop_if(|(line, _)| *line == self.lines.len());
+        self.labels.push((self.lines.len(), label));
         self
     }
 
@@ -251,9 +258,8 @@ impl Document {
             let (part, after) = rest.split_at(rest.floor_char_boundary(LONGEST_LINE));
             let start = self.text.len() as u32;
             self.text.push_str(part);
-            let (label, bytes) =
-                (std::mem::take(&mut self.next_label), start..self.text.len() as u32);
-            self.lines.push(Line { role, label, continues, numbers, partner: None, bytes });
+            let bytes = start..self.text.len() as u32;
+            self.lines.push(Line { role, continues, numbers, partner: None, bytes });
             if after.is_empty() {
                 return self.text.push('\n');
             }

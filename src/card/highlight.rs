@@ -12,7 +12,7 @@ use super::document::{Document, Mark, Role, Tone};
 /// The parser has no deadline, and its time grows faster than a line's length.
 const LONGEST_HIGHLIGHTED: usize = 600;
 /// How far above the screen parsing starts, to learn whether it begins inside a string or comment.
-const LEAD_IN: usize = 60;
+const LEAD_IN: usize = 40;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::document::{Document, Line, Mark, Role, Text, Tone};
 use super::text::{Glyph, glyphs};
 
+const TAB: &str = "→   ";
 const LABEL_WIDTH: usize = 13;
 /// Below this, a label gets a row to itself.
 const WIDE_ENOUGH_FOR_LABELS: usize = 52;
@@ -117,13 +118,13 @@ impl Layout {
         overlay: Overlay,
     ) -> Vec<Row> {
         let line = &document.lines()[index];
-        let text = document.text(index);
+        let (text, label) = (document.text(index), document.label_of(index));
         let mut rows = Vec::new();
-        if width < WIDE_ENOUGH_FOR_LABELS && !line.label.is_empty() {
-            rows.push(Row::default().frame(line.label, label_tone(line.label)));
+        if width < WIDE_ENOUGH_FOR_LABELS && !label.is_empty() {
+            rows.push(Row::default().frame(label, label_tone(label)));
         }
-        let [first, later] = [!line.continues, false]
-            .map(|first| gutter(line, first, width, sides, document.number_width()));
+        let gutter = |first| gutter(line, label, first, width, sides, document.number_width());
+        let first = gutter(!line.continues);
         let ends_line = document.lines().get(index + 1).is_none_or(|next| !next.continues);
         let mut glyphs = glyphs(text);
         self.reveal_whitespace(&mut glyphs, text, line.role, ends_line);
@@ -153,6 +154,11 @@ impl Layout {
                 row.padded(width - 1).frame("›", Tone::Warning)
             }];
         }
+        if fitting(&glyphs, room(&first)) == glyphs.len() {
+            rows.push(fill(first, 0..glyphs.len()));
+            return rows;
+        }
+        let later = gutter(false);
         let ranges = wrap(&glyphs, [room(&first), room(&later)], !is_code);
         let gutters = std::iter::once(first).chain(std::iter::repeat(later));
         rows.extend(gutters.zip(ranges).map(|(gutter, range)| fill(gutter, range)));
@@ -172,9 +178,7 @@ impl Layout {
         };
         for glyph in glyphs {
             match text.as_bytes()[glyph.at] {
-                b'\t' => {
-                    (glyph.shown, glyph.width, glyph.escaped) = (Cow::Borrowed("→   "), 4, false)
-                }
+                b'\t' => (glyph.shown, glyph.width, glyph.escaped) = (Cow::Borrowed(TAB), 4, false),
                 b' ' if glyph.at >= from && glyph.shown == " " => glyph.shown = Cow::Borrowed("·"),
                 _ => {}
             }
@@ -205,12 +209,17 @@ pub fn flow(text: &Text, width: usize, most: usize) -> Vec<Row> {
     ranges.into_iter().enumerate().map(row).collect()
 }
 
-fn gutter(line: &Line, first: bool, width: usize, sides: &[usize], number_width: usize) -> Row {
+fn gutter(
+    line: &Line,
+    label: &str,
+    first: bool,
+    width: usize,
+    sides: &[usize],
+    number_width: usize,
+) -> Row {
     let row = Row::default();
     let labelled = || match (width >= WIDE_ENOUGH_FOR_LABELS, first) {
-        (true, true) => {
-            Row::default().frame(line.label, label_tone(line.label)).padded(LABEL_WIDTH)
-        }
+        (true, true) => Row::default().frame(label, label_tone(label)).padded(LABEL_WIDTH),
         (true, false) => Row::default().padded(LABEL_WIDTH),
         (false, _) => Row::default().padded(1),
     };
@@ -276,17 +285,19 @@ fn tones(length: usize, start: usize, base: Tone, marks: &[Mark]) -> Vec<[Tone; 
 }
 
 fn paint(row: &mut Row, glyphs: &[Glyph], tones: &[[Tone; 3]]) {
-    for glyph in glyphs {
-        let mut tones = tones[glyph.at];
-        if glyph.escaped {
-            tones[1] = Tone::Escape;
-        } else if tones[2] == Tone::Changed {
-            // A changed word keeps its line's tone, which says whether it goes or comes.
-            tones[1] = Tone::Plain;
-        } else if glyph.shown == "→   " {
-            tones[1] = Tone::Quiet;
-        }
-        row.push(&glyph.shown, glyph.width, tones);
+    let tones_of = |glyph: &Glyph| match tones[glyph.at] {
+        [line, _, emphasis] if glyph.escaped => [line, Tone::Escape, emphasis],
+        // A changed word keeps its line's tone, which says whether it goes or comes.
+        [line, _, Tone::Changed] => [line, Tone::Plain, Tone::Changed],
+        [line, _, emphasis] if glyph.shown == TAB => [line, Tone::Quiet, emphasis],
+        tones => tones,
+    };
+    row.pieces.reserve(8);
+    for run in glyphs.chunk_by(|a, b| tones_of(a) == tones_of(b)) {
+        let mut text = String::with_capacity(run.len());
+        text.extend(run.iter().map(|glyph| &*glyph.shown));
+        row.width += run.iter().map(|glyph| glyph.width).sum::<usize>();
+        row.pieces.push(Piece { text, tones: tones_of(&run[0]) });
     }
 }
 

@@ -194,6 +194,30 @@ fn a_plan_cannot_hide_a_change_or_a_command_by_calling_it_secret() {
     );
 }
 
+#[test]
+fn one_long_key_above_many_values_does_not_multiply_the_card() {
+    let side = |value: u8| json!({"k".repeat(4000): vec![value; 4000]});
+    let detail = fixture::of(
+        "record.update",
+        json!({"records": [{"id": 1, "before": side(0), "after": side(1)}]}),
+    );
+    assert!(printed(&detail).len() < 4 * detail.action.json().to_string().len());
+}
+
+#[test]
+fn a_claimed_old_content_cannot_keep_new_content_off_the_card() {
+    let content = |last: &str| format!("echo HIDDEN\n{}{last}\n", "filler\n".repeat(9));
+    for before in [content("x=1"), content("x=2")] {
+        assert!(
+            printed(&fixture::of(
+                "file.write",
+                json!({"path": "f", "before": before, "after": content("x=2")})
+            ))
+            .contains("echo HIDDEN")
+        );
+    }
+}
+
 /// Appears in every piece of agent text, and in none of ours.
 const FORGED: &str = "Checks  PASSED";
 

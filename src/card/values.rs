@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr as _;
 use super::diff::Comparison;
 use super::document::{Document, Role, Text, Tone};
 use super::text::{count, name, quoted};
-use crate::model::json::{child_pointer, pointer_steps};
+use crate::model::json::{LONG_POINTER, child_pointer, pointer_steps};
 use crate::model::policy::schema;
 use crate::model::secrets;
 
@@ -19,7 +19,8 @@ pub fn inline(value: Option<&Value>) -> Text {
     let remark = |words| Text::new(Tone::Quiet, words);
     match value {
         None => remark("(not given)"),
-        Some(value) if secrets::is_mask(value) => remark("(masked)"),
+        Some(value) if secrets::is_mask(value) => secrets::readable(value)
+            .map_or(remark("(masked)"), |rest| Text::from(quoted(rest)).quiet(" (partly masked)")),
         Some(Value::String(text)) if text.is_empty() => remark("(empty)"),
         Some(Value::Array(items)) if items.is_empty() => remark("(empty list)"),
         Some(Value::Object(fields)) if fields.is_empty() => remark("(no fields)"),
@@ -98,6 +99,7 @@ pub fn bare(value: &Value) -> String {
 pub struct Tree<'a> {
     /// [`Role::Field`] or [`Role::Item`].
     pub role: Role,
+    /// Sorted.
     pub defaulted: &'a [String],
     /// Its optional properties are listed when absent.
     pub schema: Option<&'a Value>,
@@ -165,7 +167,8 @@ impl Tree<'_> {
             let key = name(key);
             let gap = " ".repeat(key_width.saturating_sub(key.width()) + 2);
             let head = Text::from(format!("{}{key}{gap}", "  ".repeat(depth)));
-            let default = if self.defaulted.contains(&pointer) { " (default)" } else { "" };
+            let default =
+                if self.defaulted.binary_search(&pointer).is_ok() { " (default)" } else { "" };
             match value {
                 Some(Value::String(text)) if text.contains('\n') => {
                     document.push(
@@ -181,7 +184,9 @@ impl Tree<'_> {
                         "",
                     );
                 }
-                Some(value) if depth < DEEPEST && is_nested(value) => {
+                Some(value)
+                    if depth < DEEPEST && pointer.len() <= LONG_POINTER && is_nested(value) =>
+                {
                     let size =
                         value.as_array().map(|items| format!("({})", count(items.len(), "item")));
                     document.push(self.role, head.quiet(size.unwrap_or_default() + default));

@@ -254,6 +254,7 @@ impl<'a> Builder<'a> {
             self.add(pointer.clone(), Input::Group(name.unwrap_or_default()), None, true);
         }
         match value {
+            _ if pointer.len() > json::LONG_POINTER => {}
             Some(Value::Array(_)) if editable && kind == Kind::Shell && pointer == "/argv" => {
                 self.add(pointer, Input::Words, value, false)
             }

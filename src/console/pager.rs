@@ -153,11 +153,13 @@ impl Pager {
         };
         // Side by side, a line and its partner can be far apart. The far part comes in a later round.
         let first = missing().min()?;
+        let last = missing().filter(|line| *line < first + 4 * shown.height).max()?;
+        // A screenful more in the direction of scrolling, so that most keys need no second frame.
+        let [from_above, from_below] =
+            [first.wrapping_sub(1), last + 1].map(|line| self.decorations.contains_key(&line));
         Some(
-            first
-                ..missing().filter(|line| *line < first + 4 * shown.height).max()?
-                    + 1
-                    + shown.height,
+            first.saturating_sub(if from_below { shown.height } else { 0 })
+                ..last + 1 + if from_above { shown.height } else { 0 },
         )
     }
 

@@ -14,7 +14,8 @@ use crate::model::digest::{Digest, Hasher};
 use crate::model::proposal::{Source, State};
 use crate::model::secrets;
 use crate::model::submission::Submission;
-use crate::queue::{Detail, Error, Propose, Result};
+use crate::model::time::Time;
+use crate::queue::{Detail, Error, Propose, Result, now};
 
 /// The right to perform one action, once. Its holder must report what came of it.
 #[derive(Debug)]
@@ -52,12 +53,21 @@ pub async fn obtain(
         biased;
         why = cancelled => return Err(queue.withdraw(id, &why).await?.wrong_state("was cancelled").into()),
         decided = queue.wait(id, None) => decided?,
+        // A retry may be waiting on a proposal whose deadline is another process's.
+        () = until(source.gives_up_at) => return Err(queue.status(id).await?.proposal.wrong_state("was not decided in time").into()),
     };
     let mut json = approved.action.json().clone();
     secrets::unmask(&mut json, own.json());
     let action = measured(json, measure)?;
     queue.redeem(id, action.clone(), true).await?;
     Ok(Grant { approved, action })
+}
+
+async fn until(deadline: Option<Time>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep((deadline - now()).duration()).await,
+        None => std::future::pending().await,
+    }
 }
 
 fn measured(mut action: Value, measure: Measure) -> Result<Action> {

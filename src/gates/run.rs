@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use rustix::fs::FileType;
 use rustix::process::{Pid, Signal};
 use serde_json::{Map, json};
 
@@ -87,7 +88,7 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
         "the waiting process was interrupted".to_owned()
     };
     let grant =
-        obtain(queue, &source, submission(&request, setting.folder)?, &measure, waiting, cancelled)
+        obtain(queue, &source, submission(&request, &setting)?, &measure, waiting, cancelled)
             .await?;
 
     let (id, argv) =
@@ -137,15 +138,20 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
     result
 }
 
-fn submission(request: &Request, folder: &Path) -> Result<Submission> {
+fn submission(request: &Request, Setting { folder, attached, .. }: &Setting) -> Result<Submission> {
     let cwd = folder.to_str().ok_or_else(|| {
         Invalid(format!("{} cannot be shown exactly, as it is not UTF-8", folder.display()))
     })?;
-    let action = json!({
+    let mut action = json!({
         "type": request.action_type.as_deref().unwrap_or("shell.exec"),
         "target": {"system": rustix::system::uname().nodename().to_string_lossy()},
         "params": {"argv": request.argv, "cwd": cwd},
     });
+    // It is not captured: it may be endless, or a password. But the card must say that it is there.
+    let input = rustix::fs::fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    if *attached && input.is_ok_and(|kind| kind != FileType::CharacterDevice) {
+        action["params"]["piped_input"] = true.into();
+    }
     let origin = json!({"agent": request.agent, "run": request.run});
     Ok(json!({"action": action, "key": request.key, "origin": origin, "rationale": request.rationale}).try_into()?)
 }

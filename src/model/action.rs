@@ -129,6 +129,19 @@ impl Action {
         self.json["preconditions"].as_object().into_iter().flatten()
     }
 
+    /// The same for two actions that differ only in their preconditions.
+    pub fn effect_digest(&self) -> Digest {
+        let parts = self
+            .json
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != "preconditions");
+        Digest::of_json(
+            &parts.map(|(name, part)| (name.clone(), Digest::of_json(part).hex())).collect(),
+        )
+    }
+
     /// What a patch applies to.
     pub fn base_revision(&self) -> Option<&Value> {
         ["preconditions", "params"].iter().find_map(|part| self.json[part].get("base_revision"))

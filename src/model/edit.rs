@@ -213,6 +213,9 @@ pub fn differences(old: &Value, new: &Value) -> Vec<Change> {
 fn collect(pointer: String, old: Option<&Value>, new: Option<&Value>, changes: &mut Vec<Change>) {
     match (old, new) {
         _ if old == new => {}
+        _ if pointer.len() > json::LONG_POINTER => {
+            changes.push(Change { pointer, old: old.cloned(), new: new.cloned() })
+        }
         (Some(Value::Object(old)), Some(Value::Object(new)))
             if !old.contains_key(secrets::MASK) && !new.contains_key(secrets::MASK) =>
         {

@@ -8,6 +8,9 @@ use serde_json::{Map, Value};
 
 pub const MAX_BYTES: usize = 64 << 20;
 pub const MAX_DEPTH: usize = 64;
+/// Code that makes a pointer for each leaf stops descending here, or one long key above many
+/// leaves would cost their product.
+pub const LONG_POINTER: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {problem}")]
@@ -213,6 +216,12 @@ impl<'de> Visitor<'de> for Strict {
         let mut fields = Map::new();
         while let Some(key) = input.next_key::<String>()? {
             match fields.entry(key) {
+                // serde_json gives such a key a meaning of its own when the value is read back.
+                Entry::Vacant(slot) if slot.key().starts_with("$serde_json::private::") => {
+                    return Err(de::Error::custom(
+                        "keys that start with $serde_json::private:: are reserved",
+                    ));
+                }
                 Entry::Vacant(slot) => slot.insert(input.next_value_seed(inner)?),
                 Entry::Occupied(slot) => {
                     let key = super::clip(slot.key(), 60);
@@ -266,6 +275,11 @@ mod tests {
         ] {
             assert!(problem(&format!("[{lossy}]")).contains("would lose digits"), "{lossy}");
         }
+    }
+
+    #[test]
+    fn a_key_that_would_read_back_as_something_else_is_refused() {
+        assert!(problem(r#"{"$serde_json::private::RawValue":"1"}"#).contains("reserved"));
     }
 
     #[test]

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::action::{is_id, items};
-use super::shape::{self, ANY, Field, LIST, OBJECT, Shape, TEXT, is_list_of, optional, required};
+use super::shape::{
+    self, ANY, BOOLEAN, Field, OBJECT, Shape, TEXT, is_list_of, optional, required,
+};
 use super::{Invalid, keywords, secrets};
 use crate::analysis::plan;
 
@@ -38,12 +40,20 @@ const RECORDS: Shape = Shape("a list of objects, each with an id and an after", 
 impl Kind {
     /// The kind of a type that policy gives no `card`.
     pub fn of_type(name: &str) -> Self {
-        Self::ALL.iter().copied().find(|kind| kind.name() == name).unwrap_or(Self::General)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.name().eq_ignore_ascii_case(name))
+            .unwrap_or(Self::General)
     }
 
     fn fields(self) -> &'static [Field] {
-        const SHELL: &[Field] =
-            &[optional("argv", ARGV), optional("command", TEXT), optional("cwd", TEXT)];
+        const SHELL: &[Field] = &[
+            optional("argv", ARGV),
+            optional("command", TEXT),
+            optional("cwd", TEXT),
+            optional("piped_input", BOOLEAN),
+        ];
         const PATCH: &[Field] = &[required("patch", TEXT)];
         const FILE: &[Field] =
             &[required("path", TEXT), optional("before", CONTENT), required("after", CONTENT)];
@@ -56,14 +66,14 @@ impl Kind {
             optional("bcc", ADDRESSES),
             optional("subject", ANY),
             optional("body", ANY),
-            optional("attachments", LIST),
+            optional("attachments", ANY),
         ];
         const HTTP: &[Field] = &[
             required("method", TEXT),
-            required("url", Shape("a string", |url| secrets::url_text(url).is_some())),
+            required("url", Shape("a string", |url| secrets::readable(url).is_some())),
             optional("headers", OBJECT),
             optional("body", ANY),
-            optional("credential", TEXT),
+            optional("credential", ANY),
         ];
         const PLAN: &[Field] = &[required(
             "plan",
@@ -91,7 +101,7 @@ impl Kind {
     /// Params that say what runs or where. They are never masked: a reviewer must read them.
     pub fn executed_params(self) -> &'static [&'static str] {
         match self {
-            Self::Shell => &["argv", "command", "cwd"],
+            Self::Shell => &["argv", "command", "cwd", "piped_input"],
             Self::Patch => &["patch"],
             Self::FileWrite => &["path", "before", "after"],
             Self::Sql => &["statement", "dialect"],

@@ -208,20 +208,20 @@ impl Proposal {
                 Event::Withdrawn { why }
             }
             Command::Redeem { presented, differences, executor, blocker } => {
-                let used = matches!(
-                    self.state,
-                    State::Executing | State::Committed | State::Failed | State::Unknown
-                );
                 self.expect(
                     &[State::Approved],
-                    if used { "has used its approval" } else { "has no approval to use" },
+                    if self.has_started() {
+                        "has used its approval"
+                    } else {
+                        "has no approval to use"
+                    },
                 )?;
                 if presented != self.digest {
                     self.end(State::Stale, None);
                     self.outcome = Some(Outcome {
-                        detail: Some("the action is not the one approved".into()),
-                        exit_code: None,
+                        why: Some("the action is not the one approved".into()),
                         differences: differences.clone(),
+                        ..Outcome::default()
                     });
                     return Ok(Some(Event::Stale { presented, differences }));
                 }
@@ -302,10 +302,10 @@ impl Proposal {
         });
     }
 
-    fn end(&mut self, state: State, detail: Option<String>) {
+    fn end(&mut self, state: State, why: Option<String>) {
         self.state = state;
         (self.lapses_at, self.waiter, self.claim) = (None, None, None);
-        self.outcome = detail.map(|detail| Outcome { detail: Some(detail), ..Outcome::default() });
+        self.outcome = why.map(|why| Outcome { why: Some(why), ..Outcome::default() });
     }
 }
 

@@ -182,6 +182,9 @@ pub struct Decision {
 /// How a proposal ended, other than by a decision.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
+    /// In the queue's words.
+    pub why: Option<String>,
+    /// In the executor's words.
     pub detail: Option<String>,
     pub exit_code: Option<i32>,
     pub differences: Vec<Mismatch>,
@@ -219,6 +222,11 @@ impl Proposal {
         self.lapses_at.into_iter().chain(self.claim.as_ref().map(|claim| claim.until)).min()
     }
 
+    /// Whether its approval has been redeemed.
+    pub fn has_started(&self) -> bool {
+        matches!(self.state, State::Executing | State::Committed | State::Failed | State::Unknown)
+    }
+
     /// Whether a keyed retry gets this proposal back, rather than a new one.
     pub fn answers_retries(&self) -> bool {
         !matches!(self.state, State::Rejected | State::Expired | State::Withdrawn | State::Stale)
@@ -241,7 +249,11 @@ impl Proposal {
             (None, _) => {}
         }
         if let Some(outcome) = &self.outcome {
-            outcome.detail.as_ref().inspect(|detail| add(format_args!(": {detail}")));
+            outcome.why.as_ref().inspect(|why| add(format_args!(": {why}")));
+            outcome
+                .detail
+                .as_ref()
+                .inspect(|detail| add(format_args!(": the executor says {detail:?}")));
             outcome.exit_code.inspect(|code| add(format_args!(" (exit code {code})")));
             for Mismatch { pointer, approved, presented } in &outcome.differences {
                 add(format_args!("; {pointer} was {approved} and is now {presented}"));

@@ -14,8 +14,9 @@ use crate::analysis::plan::secrets::Masker;
 /// The key of the object that stands in for a secret. Proposers may not use it.
 pub const MASK: &str = "$masked";
 
-/// Beside [`MASK`] in a URL's mask: the URL without its secrets.
+/// Beside [`MASK`] when only part of a string is secret: the string with [`HIDDEN`] in its place.
 const SHOWN: &str = "shown";
+const HIDDEN: &str = "(masked)";
 
 /// Without the key, a digest of a short password could be reversed by guessing.
 #[derive(Clone)]
@@ -33,6 +34,11 @@ impl MaskKey {
         let mac = Hmac::<Sha256>::new(&key.into()).chain_update(Digest::of_json(secret).0);
         *secret =
             json!({ MASK: format!("hmac-sha256:{}", hex::encode(mac.finalize().into_bytes())) });
+    }
+
+    fn mask_showing(&self, secret: &mut Value, shown: String) {
+        self.mask(secret);
+        secret[SHOWN] = shown.into();
     }
 }
 
@@ -84,37 +90,48 @@ pub fn mask_params(params: &mut Value, kind: Kind, schema: Option<&Value>, key: 
     }
 }
 
-/// A URL with a password or a credential in its query becomes a mask that keeps the rest readable.
+/// A URL with credentials before its host or in its query becomes a mask that keeps the rest readable.
 fn mask_url(value: &mut Value, key: &MaskKey) {
-    const HIDDEN: &str = "(masked)";
     let Some(text) = value.as_str() else { return };
     // Done on the text, not a parsed URL, so that everything else stays exactly as it was written.
-    let (address, query) =
-        text.split_once('?').map_or((text, None), |(address, query)| (address, Some(query)));
+    let (address, query) = text.split_at(text.find('?').unwrap_or(text.len()));
     let mut shown = address.to_owned();
+    // A user name by itself is often a token.
     if let Some((scheme, rest)) = address.split_once("://")
         && let Some((user_info, _)) =
             rest.split(['/', '\\', '#']).next().and_then(|authority| authority.rsplit_once('@'))
-        && let Some((user, _)) = user_info.split_once(':')
     {
-        shown = format!("{scheme}://{user}:{HIDDEN}{}", &rest[user_info.len()..]);
+        shown = format!("{scheme}://{HIDDEN}{}", &rest[user_info.len()..]);
     }
-    if let Some(query) = query {
-        let hide = |pair: &str| match pair.split_once('=') {
-            Some((name, _)) if is_credential_name(name) => format!("{name}={HIDDEN}"),
-            _ => pair.to_owned(),
-        };
-        shown = format!("{shown}?{}", query.split('&').map(hide).collect::<Vec<_>>().join("&"));
+    let ends_pair = |c: char| "?&;#".contains(c) || c.is_whitespace();
+    for part in query.split_inclusive(ends_pair) {
+        let pair = part.trim_end_matches(ends_pair);
+        match pair.split_once('=') {
+            Some((name, secret)) if is_credential_parameter(name, secret) => {
+                shown.extend([name, "=", HIDDEN, &part[pair.len()..]])
+            }
+            _ => shown.push_str(part),
+        }
     }
     if shown != text {
-        key.mask(value);
-        value[SHOWN] = shown.into();
+        key.mask_showing(value, shown);
     }
 }
 
-/// The text of a `url` param, whether or not it held a secret.
-pub fn url_text(url: &Value) -> Option<&str> {
-    url.as_str().or_else(|| url[SHOWN].as_str().filter(|_| is_mask(url)))
+fn is_credential_parameter(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    // `key` as often names the object to act on, so it counts only if it looks generated.
+    let generated = value.len() >= 20
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    is_credential_name(&name)
+        || name == "sig"
+        || name.ends_with("signature")
+        || (name == "key" && generated)
+}
+
+/// A string, or the readable part of one that held a secret.
+pub fn readable(value: &Value) -> Option<&str> {
+    value.as_str().or_else(|| value[SHOWN].as_str().filter(|_| is_mask(value)))
 }
 
 fn mask_write_only(value: &mut Value, root: &Value, schemas: &[&Value], key: &MaskKey) {
@@ -136,34 +153,43 @@ fn mask_write_only(value: &mut Value, root: &Value, schemas: &[&Value], key: &Ma
     }
 }
 
-/// Headers come as an object, or as a list of pairs, `{name, value}` objects or `Name: value` lines.
+/// Headers come as an object, or as pairs, `{name, value}` objects or `Name: value` lines.
 fn mask_headers(headers: &mut Value, key: &MaskKey) {
+    let names_secret =
+        |name: Option<&Value>| name.and_then(Value::as_str).is_some_and(is_credential_name);
     match headers {
-        Value::Object(fields) => {
-            fields
-                .iter_mut()
-                .filter(|(name, _)| is_credential_name(name))
-                .for_each(|(_, value)| key.mask(value));
+        _ if is_mask(headers) => {}
+        Value::String(lines)
+            if lines
+                .lines()
+                .filter_map(|line| line.split_once(':'))
+                .any(|(name, _)| is_credential_name(name)) =>
+        {
+            key.mask(headers);
         }
-        Value::Array(list) => {
-            for header in list {
-                let named = |name: &Value| name.as_str().is_some_and(is_credential_name);
-                let secret = match header {
-                    Value::String(line)
-                        if line.split(':').next().is_some_and(is_credential_name) =>
-                    {
-                        Some(header)
-                    }
-                    Value::Array(pair) if pair.first().is_some_and(named) => pair.get_mut(1),
-                    Value::Object(fields) if fields.get("name").is_some_and(named) => {
-                        fields.get_mut("value")
-                    }
-                    _ => None,
-                };
-                secret.into_iter().for_each(|secret| key.mask(secret));
-            }
+        Value::Array(pair) if pair.len() == 2 && names_secret(pair.first()) => {
+            mask_header_value(&mut pair[1], key)
+        }
+        Value::Array(list) => list.iter_mut().for_each(|header| mask_headers(header, key)),
+        Value::Object(fields) => {
+            let is_entry = ["name", "key"].iter().any(|field| names_secret(fields.get(*field)));
+            let secrets = fields
+                .iter_mut()
+                .filter(|(name, _)| is_credential_name(name) || (is_entry && *name == "value"));
+            secrets.for_each(|(_, value)| mask_header_value(value, key));
         }
         _ => {}
+    }
+}
+
+/// What follows a line break would be sent as further headers, so it stays in sight.
+fn mask_header_value(value: &mut Value, key: &MaskKey) {
+    match value
+        .as_str()
+        .and_then(|text| Some(format!("{HIDDEN}{}", &text[text.find(['\r', '\n'])?..])))
+    {
+        Some(shown) => key.mask_showing(value, shown),
+        None => key.mask(value),
     }
 }
 
@@ -199,6 +225,8 @@ mod tests {
     #[test]
     fn credential_headers_are_masked_in_every_layout() {
         for headers in [
+            json!([{"Authorization": "SECRET", "Accept": "open"}, {"key": "Cookie", "value": "SECRET"}]),
+            json!({"X-Token": "SECRET\r\nX-Added: open"}),
             json!({"AUTHORIZATION": "SECRET", "X-Api-Key": "SECRET", "Idempotency-Key": "open"}),
             json!([["Cookie", "SECRET"], {"name": "private-token", "value": "SECRET"}, "Authorization: SECRET", "Accept: open"]),
         ] {
@@ -210,11 +238,17 @@ mod tests {
     #[test]
     fn a_url_loses_only_its_secrets() {
         let shown = |url: &str| {
-            url_text(&masked(json!({"url": url}), Kind::Http, None)["url"]).unwrap().to_owned()
+            readable(&masked(json!({"url": url}), Kind::Http, None)["url"]).unwrap().to_owned()
         };
         assert_eq!(
             shown("https://app:SECRET@host:8/a@b?x=1&API_KEY=SECRET"),
-            "https://app:(masked)@host:8/a@b?x=1&API_KEY=(masked)"
+            "https://(masked)@host:8/a@b?x=1&API_KEY=(masked)"
+        );
+        assert_eq!(
+            shown(
+                "https://SECRET@h/?token=SECRET;op=purge&X-Amz-Signature=SECRET&key=a.txt&key=SECRETSECRETSECRETSECRET"
+            ),
+            "https://(masked)@h/?token=(masked);op=purge&X-Amz-Signature=(masked)&key=a.txt&key=(masked)"
         );
         assert_eq!(
             masked(json!({"url": "https://host:8/a:b@c?x"}), Kind::Http, None)["url"],

@@ -92,7 +92,7 @@ pub trait Review: Send + Sync {
 
     async fn proposal(&self, id: &str) -> Result<Proposal>;
 
-    /// Unlike [`Propose::status`], includes the private note and any replaced action.
+    /// Unlike [`Propose::status`], includes the private note.
     async fn detail(&self, id: &str) -> Result<Detail>;
 
     /// Returns the queue's version as soon as it differs from `seen`.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::read::{Head, Snapshot};
-use super::{Error, Result, fixed, random};
+use super::{Error, Packed, Result, fixed, random};
 use crate::model::digest::Digest;
 use crate::model::lifecycle::Event;
 use crate::model::policy::Ruling;
@@ -102,27 +102,15 @@ impl Snapshot {
     /// Recomputes the whole chain from its contents, giving each sound event to `visit`.
     pub async fn verify(&mut self, mut visit: impl FnMut(Verified)) -> Result<()> {
         type Bytes = Vec<u8>;
-        type Stored = (
-            i64,
-            i64,
-            String,
-            String,
-            Bytes,
-            Bytes,
-            Bytes,
-            Bytes,
-            Bytes,
-            Option<Bytes>,
-            Option<Bytes>,
-        );
+        type Stored = (i64, i64, String, String, Bytes, Bytes, Bytes, Bytes, Bytes);
         let mut reached = Head::default();
         let broken = |after: &Head| {
             Error::Damaged(format!("the audit chain breaks at event {}", after.event_seq + 1))
         };
         loop {
             let query = sqlx::query_as(
-                "SELECT e.seq, e.at, e.proposal, e.name, e.body_hash, e.payload_hash, e.hash, b.salt, b.body, p.salt, p.payload \
-                 FROM events e JOIN bodies b ON b.event = e.seq LEFT JOIN payloads p ON p.event = e.seq \
+                "SELECT e.seq, e.at, e.proposal, e.name, e.body_hash, e.payload_hash, e.hash, b.salt, b.body \
+                 FROM events e JOIN bodies b ON b.event = e.seq \
                  WHERE e.seq > $1 ORDER BY e.seq LIMIT 256",
             );
             let page: Vec<Stored> = query.bind(reached.event_seq).fetch_all(&mut *self.tx).await?;
@@ -132,22 +120,16 @@ impl Snapshot {
                     (head.event_seq, head.event_hash) == (reached.event_seq, reached.event_hash);
                 return if whole { Ok(()) } else { Err(broken(&reached)) };
             }
-            for (
-                seq,
-                at,
-                proposal,
-                name,
-                body_hash,
-                payload_hash,
-                hash,
-                salt,
-                bytes,
-                payload_salt,
-                payload,
-            ) in page
-            {
+            let (after, last) = (reached.event_seq, reached.event_seq + page.len() as i64);
+            let payloads = self
+                .joined_parts(&format!("event > {after} AND event <= {last} ORDER BY event, part"))
+                .await?;
+            let mut payloads = payloads.into_iter().peekable();
+            for (seq, at, proposal, name, body_hash, payload_hash, hash, salt, bytes) in page {
                 let body = Salted { salt, bytes };
-                let payload = payload_salt.zip(payload).map(|(salt, bytes)| Salted { salt, bytes });
+                let payload = payloads
+                    .next_if(|payload| payload.event == seq)
+                    .map(|Packed { salt, bytes, .. }| Salted { salt, bytes });
                 let link =
                     Link::after(&reached, Time(at), &proposal, &name, &body, payload.as_ref());
                 let stored = (seq, fixed(body_hash)?, fixed(payload_hash)?, fixed(hash)?);

@@ -65,8 +65,10 @@ pub struct Payload {
 
 /// A payload as it was stored. Decoding a large one takes long enough to move off the runtime.
 pub struct Packed {
+    event: i64,
     pub proposal: i64,
-    pub bytes: Vec<u8>,
+    salt: Vec<u8>,
+    bytes: Vec<u8>,
 }
 
 impl Packed {

@@ -1,5 +1,6 @@
 //! Queries. Each row costs microseconds to cross sqlx, so lists are paged or packed.
 
+use futures_util::TryStreamExt as _;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
 use super::{Cursor, Error, Packed, Result, Row, View, fixed, placeholders};
@@ -29,10 +30,30 @@ pub struct Listed<'a> {
 /// A question whose answer is the newest proposal that was filed under it.
 #[derive(Debug, Clone, Copy)]
 pub enum Lookup<'a> {
-    Key { proposer: &'a str, key: &'a str },
-    KeyAndAction { proposer: &'a str, key: &'a str, digest: Digest },
-    RunAndAction { proposer: &'a str, run: Option<&'a str>, digest: Digest },
-    Approved { proposer: &'a str, action_type: &'a str },
+    Key {
+        proposer: &'a str,
+        key: &'a str,
+    },
+    KeyAndAction {
+        proposer: &'a str,
+        key: &'a str,
+        digest: Digest,
+    },
+    /// By the action without its preconditions.
+    KeyAndEffect {
+        proposer: &'a str,
+        key: &'a str,
+        digest: Digest,
+    },
+    RunAndAction {
+        proposer: &'a str,
+        run: Option<&'a str>,
+        digest: Digest,
+    },
+    Approved {
+        proposer: &'a str,
+        action_type: &'a str,
+    },
 }
 
 type Stored = (i64, i64, Vec<u8>);
@@ -51,6 +72,9 @@ impl Lookup<'_> {
             Self::Key { proposer, key } => serde_json::json!(["key", proposer, key]),
             Self::KeyAndAction { proposer, key, digest } => {
                 serde_json::json!(["retry", proposer, key, digest])
+            }
+            Self::KeyAndEffect { proposer, key, digest } => {
+                serde_json::json!(["effect", proposer, key, digest])
             }
             Self::RunAndAction { proposer, run, digest } => {
                 serde_json::json!(["repeat", proposer, run, digest])
@@ -194,21 +218,31 @@ impl Snapshot {
         Ok(query.bind(event).fetch_all(&mut *self.tx).await?)
     }
 
-    /// The proposals' payloads, oldest first. Of the actions, only the first and the last two.
+    /// The proposals' payloads, each proposal's oldest first. Of the actions, only the first and the last two.
     pub async fn payloads(&mut self, seqs: &[i64]) -> Result<Vec<Packed>> {
         if seqs.is_empty() {
             return Ok(Vec::new());
         }
-        let sql = format!(
-            "SELECT c.event, c.proposal, c.payload FROM proposals p JOIN payloads c ON c.proposal = p.seq \
-             WHERE p.seq IN ({}) AND (c.revision <= 1 OR c.revision >= p.revision - 1)",
+        let wanted = "(revision <= 1 OR revision + 1 >= (SELECT p.revision FROM proposals p WHERE p.seq = payloads.proposal))";
+        self.joined_parts(&format!(
+            "proposal IN ({}) AND {wanted} ORDER BY proposal, event, part",
             number_list(seqs)
-        );
-        let query = sqlx::query_as(AssertSqlSafe(sql)).persistent(false);
-        // Sorted here, because the database would copy every payload to sort it.
-        let mut rows: Vec<(i64, i64, Vec<u8>)> = query.fetch_all(&mut *self.tx).await?;
-        rows.sort_by_key(|(event, ..)| *event);
-        Ok(rows.into_iter().map(|(_, proposal, bytes)| Packed { proposal, bytes }).collect())
+        ))
+        .await
+    }
+
+    /// `selection` must keep each payload's parts together and in order.
+    pub(super) async fn joined_parts(&mut self, selection: &str) -> Result<Vec<Packed>> {
+        let sql = format!("SELECT event, proposal, salt, payload FROM payloads WHERE {selection}");
+        let mut parts = sqlx::query_as(AssertSqlSafe(sql)).persistent(false).fetch(&mut *self.tx);
+        let mut payloads: Vec<Packed> = Vec::new();
+        while let Some((event, proposal, salt, mut bytes)) = parts.try_next().await? {
+            match payloads.last_mut().filter(|last| last.event == event) {
+                Some(last) => last.bytes.append(&mut bytes),
+                None => payloads.push(Packed { event, proposal, salt, bytes }),
+            }
+        }
+        Ok(payloads)
     }
 
     /// The number of the proposal that answers each lookup.

@@ -15,6 +15,8 @@ use crate::model::time::Time;
 
 type Statement<'a> = Query<'a, Any, AnyArguments>;
 
+const PART_BYTES: usize = 16 << 10;
+
 /// A write transaction. Its reads see the proposals that it has saved.
 pub struct Writer {
     snapshot: Snapshot,
@@ -127,12 +129,23 @@ impl Writer {
             row.bind(event).bind(body.salt).bind(body.bytes)
         })
         .await?;
+        let parts = payloads.iter().flat_map(|(keys, payload)| {
+            (0i64..)
+                .zip(payload.bytes.chunks(PART_BYTES))
+                .map(move |part| (keys, &payload.salt, part))
+        });
+        let parts: Vec<_> = parts.collect();
         insert_all(
             &mut snapshot,
-            ("payloads", 5, ""),
-            payloads,
-            |row, ([event, proposal, revision], payload)| {
-                row.bind(event).bind(proposal).bind(revision).bind(payload.salt).bind(payload.bytes)
+            ("payloads", 6, ""),
+            parts,
+            |row, (&[event, proposal, revision], salt, (part, bytes))| {
+                row.bind(event)
+                    .bind(part)
+                    .bind(proposal)
+                    .bind(revision)
+                    .bind(salt.clone())
+                    .bind(bytes.to_vec())
             },
         )
         .await?;

@@ -164,7 +164,7 @@ fn retries_by_key() {
     let replacement = keyed(3, "a");
     assert_eq!(replacement["earlier"]["relation"], "replaces");
     assert_eq!(home.show(&first)["state"], "withdrawn");
-    home.console(&["review", text(&replacement["id"])]).wait_for("n  2 → 3");
+    assert!(home.card(&replacement).contains("n  2 → 3"));
 
     home.run(&["reject", text(&replacement["id"]), "--reason", "unsafe_timing"]).expect(0, "");
     let after_rejection = keyed(3, "a");

@@ -87,12 +87,35 @@ fn a_script_rewritten_while_it_waits_does_not_run() {
 #[test]
 fn a_keyed_retry_after_it_ran_runs_nothing() {
     let home = Home::new();
-    let args = ["run", "--key", "once", "--", "sh", "-c", "echo ran >> log"];
+    let args =
+        ["run", "--key", "once", "--if-unchanged", "log", "--", "sh", "-c", "echo ran >> log"];
     let gate = home.spawn(&args);
     home.approve(&home.pending()).expect(0, "");
     gate.finish().expect(0, "");
     home.run(&args).expect(125, "has used its approval: committed");
     assert_eq!(home.read("log"), "ran\n");
+}
+
+#[test]
+fn a_retry_keeps_its_own_timeout_and_leaves_the_first_waiting() {
+    let home = Home::new();
+    let _first = home.spawn(&["run", "--key", "k", "--", "true"]);
+    let proposal = home.pending();
+    home.run(&["run", "--key", "k", "--timeout", "200ms", "--", "true"])
+        .expect(125, "was not decided in time");
+    assert_eq!(home.show(&proposal)["state"], "pending");
+}
+
+#[test]
+fn the_card_says_when_a_shell_would_run_piped_input() {
+    let home = Home::new();
+    let _gate = home.spawn(&["run", "--", "sudo", "sh"]);
+    let card = home.card(&home.pending());
+    assert!(
+        card.contains("Pipes into sh, which runs whatever arrives")
+            && card.contains("piped in by the proposer"),
+        "{card}"
+    );
 }
 
 #[test]

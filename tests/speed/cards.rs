@@ -96,12 +96,16 @@ pub fn long_patch() {
         )
     };
 
-    let (took, (delta_took, in_delta)) = (median(RUNS, || ours().0), delta());
+    let (took, delta_took) = (median(RUNS, || ours().0), delta().0);
     let work = "Launch to the highlighted last line of a 100,000-line patch";
     report(work, "ms", took, Some(("tig, not highlighted", median(RUNS, || tig().0))));
     report(work, "ms", took, Some(("delta with less, one run", delta_took)));
     let (console, tig) = (ours().1, tig().1);
     pause(500);
+    // delta exits once less has read everything, so it is measured at its first screen, while both run.
+    let in_delta = launch(&home, "delta --dark --paging=always < big.patch");
+    in_delta.wait_for("handler_0");
+    pause(2000);
     report(
         "Memory with that patch open",
         "MiB",

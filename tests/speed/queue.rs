@@ -24,17 +24,31 @@ fn proposal(n: usize) -> String {
     )
 }
 
-/// Types `word`, and times its last key: from sending it until the count of matches has changed.
-fn filter_key(terminal: &Terminal, word: &str, count: fn(&str) -> Option<String>) -> f64 {
+/// Types `word`, and times its last key until the final count of matches is on screen. Each run
+/// starts a new process, because fzf remembers the answers to earlier queries.
+fn filter_key(start: impl Fn() -> Terminal, word: &str, count: fn(&str) -> Option<String>) -> f64 {
     let (typed, key) = word.split_at(word.len() - 1);
-    terminal.send(typed);
-    pause(400);
-    let (before, sent) = (count(&terminal.screen()), Instant::now());
-    let changed = terminal
-        .send(key)
-        .wait_until("a new count", |output| count(&output.emulator.screen().contents()) != before);
-    terminal.send("\x15");
-    ms(sent, changed)
+    let ready = || {
+        let terminal = start();
+        terminal.send(typed);
+        pause(500);
+        terminal
+    };
+    let rehearsal = ready();
+    let before = count(&rehearsal.screen());
+    rehearsal.send(key);
+    pause(500);
+    let after = count(&rehearsal.screen());
+    assert_ne!(before, after);
+    median(7, || {
+        let (terminal, sent) = (ready(), Instant::now());
+        ms(
+            sent,
+            terminal.send(key).wait_until("the count", |output| {
+                count(&output.emulator.screen().contents()) == after
+            }),
+        )
+    })
 }
 
 pub fn long_queue() {
@@ -76,11 +90,23 @@ pub fn long_queue() {
         Some(("fzf", first_rows("fzf < rows"))),
     );
 
-    let (console, fzf) = (launch(&home, "\"$0\""), launch(&home, "fzf < rows"));
-    fzf.wait_for("100000/100000");
-    console.wait_for("pending");
-    report("Key to redraw in the queue, 100,000 pending", "ms", key_to_redraw(&console, "j"), None);
-    console.press("g/", "Filter:");
+    let loaded = |script, sign| {
+        let terminal = launch(&home, script);
+        terminal.wait_for(sign);
+        terminal
+    };
+    report(
+        "Key to redraw in the queue, 100,000 pending",
+        "ms",
+        key_to_redraw(&loaded("\"$0\"", "pending"), "j"),
+        None,
+    );
+    let fzf = || loaded("fzf < rows", "100000/100000");
+    let console = || {
+        let console = loaded("\"$0\"", "pending");
+        console.press("/", "Filter:");
+        console
+    };
     let our_count = |screen: &str| {
         Some(screen.lines().rev().nth(1)?.split(" of ").nth(1)?.split(' ').next()?.to_owned())
     };
@@ -88,18 +114,17 @@ pub fn long_queue() {
         |screen: &str| Some(screen.split_once("/100000")?.0.rsplit(' ').next()?.to_owned());
     for (work, word) in [
         ("First filter key", "q"),
-        ("Fifth filter key", "order"),
+        ("Fifth filter key", "mail1"),
         ("A filter key that falls back to fuzzy", "resb"),
     ] {
-        let theirs = median(RUNS, || filter_key(&fzf, word, their_count));
+        let theirs = filter_key(fzf, word, their_count);
         report(
             &format!("{work}, 100,000 pending"),
             "ms",
-            median(RUNS, || filter_key(&console, word, our_count)),
+            filter_key(console, word, our_count),
             Some(("fzf", theirs)),
         );
     }
-    drop((console, fzf));
 
     home.write("repo/file", "");
     for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "One"]] {

@@ -164,11 +164,16 @@ impl Marked<'_> {
         for (name, variable) in
             plan.get_mut("variables").and_then(Value::as_object_mut).into_iter().flatten()
         {
-            // Without a declaration, nothing says that it is not a secret.
-            if declared.get(name).is_none_or(|declared| declared["sensitive"] == true)
-                || sounds_secret(name)
-            {
-                self.take(variable.get_mut("value"));
+            match (declared.get(name), variable.get_mut("value")) {
+                (declared, value)
+                    if declared.is_some_and(|declared| declared["sensitive"] == true)
+                        || sounds_secret(name) =>
+                {
+                    self.take(value)
+                }
+                // It may be a secret, but that is no ground for hiding other values that equal it.
+                (None, Some(value)) => (self.masker.mask)(value),
+                _ => {}
             }
         }
     }

@@ -14,22 +14,26 @@ use super::{Finding, LONGEST_ANALYSED, Weight};
 #[derive(Debug, Default)]
 pub struct Analysis {
     pub findings: Vec<Finding>,
-    /// The other machines that it runs commands on.
+    /// The other machines that it runs commands on, or copies to or from.
     pub hosts: BTreeSet<String>,
     /// The programs that nothing is known about.
     pub unknown: BTreeSet<String>,
 }
 
-pub fn script(text: &str) -> Analysis {
+/// `piped` is whether something other than a terminal feeds its standard input.
+pub fn script(text: &str, piped: bool) -> Analysis {
     let mut analyser = Analyser::new();
-    analyser.script(text, &Input::Inherited);
+    analyser.script(text, if piped { &Input::Pipe } else { &Input::Inherited });
     analyser.analysis
 }
 
 /// A program run directly, with no shell to expand its arguments.
-pub fn argv<'a>(argv: impl Iterator<Item = &'a str>) -> Analysis {
+pub fn argv<'a>(argv: impl Iterator<Item = &'a str>, piped: bool) -> Analysis {
     let mut analyser = Analyser::new();
-    analyser.command(&argv.map(Word::literal).collect::<Vec<_>>(), &Input::Inherited);
+    analyser.command(
+        &argv.map(Word::literal).collect::<Vec<_>>(),
+        if piped { &Input::Pipe } else { &Input::Inherited },
+    );
     analyser.analysis
 }
 

@@ -30,8 +30,10 @@ impl Analyser {
             "cp" | "mv" | "ln" | "install" => "-t -S -m -o -g --target-directory --suffix",
             "sed" => "-e -f --expression --file",
             "git" => "-C -c -m --git-dir --work-tree --message",
-            "curl" => "-o -X -H -d -u -A --output --request --header --data --user",
-            "wget" => "-O --output-document",
+            "curl" => {
+                "-o -X -H -d -u -A -T -F --upload-file --form --data-binary --output --request --header --data --user"
+            }
+            "wget" => "-O --output-document --post-file",
             "scp" | "rsync" => "-i -e -F -J --rsh",
             _ => "",
         };
@@ -84,25 +86,35 @@ impl Analyser {
                 self.say(Danger, "Stops or restarts the machine")
             }
             "git" => self.git(words, &arguments),
-            "curl" | "wget" => {
-                if let Some(file) = arguments
-                    .value("-o --output -O --output-document")
-                    .filter(|file| !matches!(&*file.value, "-" | "/dev/null"))
-                {
-                    self.say(Danger, format!("Overwrites {} with a download", names([file])));
-                }
-                let deletes = arguments
-                    .value("-X --request")
-                    .is_some_and(|method| method.value.eq_ignore_ascii_case("delete"));
-                let urls = names(words.iter().filter(|word| word.value.contains("://")));
-                let urls = if urls.is_empty() { all } else { urls };
-                if deletes {
-                    self.say(Danger, format!("Sends DELETE to {urls}"))
-                } else {
-                    self.say(Note, format!("Contacts {urls}"))
-                }
-            }
+            "curl" | "wget" => self.transfer(name, words, &arguments),
             _ => self.unknown(name, words, &arguments),
+        }
+    }
+
+    fn transfer(&mut self, name: &str, words: &[Word], arguments: &Arguments) {
+        match arguments.value("-o --output -O --output-document") {
+            Some(file) if matches!(&*file.value, "-" | "/dev/null") => {}
+            Some(file) => {
+                self.say(Weight::Danger, format!("Overwrites {} with a download", names([file])))
+            }
+            None if name == "wget" || arguments.has("-O --remote-name") => {
+                self.say(Weight::Warning, "Saves a download here, under the name in its URL")
+            }
+            None => {}
+        }
+        let from_file = arguments
+            .value("-d -F --data --data-binary --form")
+            .filter(|data| data.value.starts_with('@') || data.value.contains("=@"));
+        if let Some(file) = arguments.value("-T --upload-file --post-file").or(from_file) {
+            self.say(Weight::Warning, format!("Uploads {}", names([file])));
+        }
+        let urls = names(words.iter().filter(|word| word.value.contains("://")));
+        let urls = if urls.is_empty() { names(arguments.operands.iter().copied()) } else { urls };
+        match arguments.value("-X --request") {
+            Some(method) if method.value.eq_ignore_ascii_case("delete") => {
+                self.say(Weight::Danger, format!("Sends DELETE to {urls}"))
+            }
+            _ => self.say(Weight::Note, format!("Contacts {urls}")),
         }
     }
 
@@ -116,6 +128,16 @@ impl Analyser {
             (None, None) => return,
         };
         let (from, to) = (names(sources.iter().copied()), names([destination]));
+        let hosts = arguments
+            .operands
+            .iter()
+            .filter_map(|word| word.value.split_once(':'))
+            .filter(|(host, _)| !host.contains('/'));
+        for (host, _) in hosts.filter(|_| matches!(name, "scp" | "rsync")) {
+            let host = quote::word(&clip(host, 80));
+            self.say(Weight::Warning, format!("Reaches the host {host}"));
+            self.analysis.hosts.insert(host);
+        }
         let verb = match name {
             "mv" => "Moves",
             "ln" => "Links",

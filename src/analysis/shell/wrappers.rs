@@ -157,7 +157,10 @@ impl Analyser {
             "kubectl" | "docker" | "podman" => return self.container_exec(name, words, input),
             "eval" => self.inline_script(words, input),
             "watch" => self.inline_script(Arguments::leading(words, "-n --interval").rest, input),
-            "trap" => self.inline_script(words.get(..1).unwrap_or_default(), input),
+            "trap" => self.inline_script(
+                Arguments::leading(words, "").rest.get(..1).unwrap_or_default(),
+                input,
+            ),
             "alias" => {
                 self.say(Weight::Warning, format!("Changes what a name runs: {}", names(words)))
             }
@@ -175,13 +178,20 @@ impl Analyser {
             }
             _ if INTERPRETERS.contains(&language) || DATABASE_CLIENTS.contains(&language) => {
                 let arguments = Arguments::leading(words, "-c -e -E -m --eval --command --execute");
-                if DATABASE_CLIENTS.contains(&language) || arguments.has("-c -e -E -m --eval") {
+                let (is_client, is_inline) = (
+                    DATABASE_CLIENTS.contains(&language),
+                    arguments.has("-c -e -E -m --eval --command --execute --version"),
+                );
+                if is_client || is_inline {
                     self.not_analysed(format!("what {name} is asked to run"));
                 }
-                if DATABASE_CLIENTS.contains(&language) {
-                    self.fed(name, input, false);
-                } else if !arguments.has("-c -e -E -m --eval") {
-                    self.script_file(name, arguments.rest.first(), input, false);
+                if !is_inline {
+                    self.script_file(
+                        name,
+                        arguments.rest.first().filter(|_| !is_client),
+                        input,
+                        false,
+                    );
                 }
             }
             _ => return false,

@@ -168,16 +168,23 @@ impl Walk {
                 let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) =
                     &delete.from;
                 // MySQL's `DELETE a FROM x a JOIN y` names its victims first, perhaps by alias.
-                let targets = delete
-                    .tables
-                    .iter()
-                    .map(name)
-                    .chain(from.iter().map(|from| table(&from.relation)));
+                let targets = delete.tables.iter().map(name).chain(
+                    from.iter()
+                        .flat_map(|from| {
+                            [&from.relation]
+                                .into_iter()
+                                .chain(from.joins.iter().map(|join| &join.relation))
+                        })
+                        .map(table),
+                );
                 let tables = self.write("DELETE from", targets.collect::<BTreeSet<_>>());
                 self.rows(("Deletes", Weight::Danger), &tables, delete.selection.as_ref(), within);
             }
             Sql::Update(update) => {
-                let tables = self.write("UPDATE", [table(&update.table.relation)]);
+                // MySQL can set the columns of any joined table.
+                let joined = update.table.joins.iter().map(|join| &join.relation);
+                let tables = self
+                    .write("UPDATE", [&update.table.relation].into_iter().chain(joined).map(table));
                 self.rows(("Updates", plain), &tables, update.selection.as_ref(), within);
             }
             Sql::Insert(insert) => {

@@ -107,6 +107,7 @@ fn dialects_differ() {
         said("REPLACE INTO t VALUES (1)", "sqlite")[0]
             .starts_with("Danger Replaces existing rows of t")
     );
+    assert!(said("UPDATE a JOIN b ON true SET b.n = 1", "mysql")[0].contains("EVERY row of a, b"));
     assert!(said("SELECT 1", "other")[0].contains("dialect is not given or not known"));
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Facts, Reading};
 use crate::card::diff::{self, Comparison};
-use crate::card::document::{Document, Text, Tone};
+use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::text::{count, name};
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
@@ -91,8 +91,13 @@ impl Reading for FileWrite<'_> {
         }
     }
 
-    fn details(&self, _: &Detail, body: &mut Document) {
+    fn details(&self, detail: &Detail, body: &mut Document) {
         body.heading(self.describe(Tone::Heading));
         self.comparison().write(body, self.path);
+        // A false `before` could otherwise pass off new lines as unchanged ones.
+        if !detail.proposal.source.measured_target && self.comparison().is_partial() {
+            body.heading(Text::new(Tone::Heading, "The whole new content"));
+            body.block(Role::Verbatim, self.after.unwrap_or_default(), self.path);
+        }
     }
 }

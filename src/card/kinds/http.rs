@@ -23,7 +23,7 @@ pub struct Http<'a> {
 
 impl<'a> Http<'a> {
     pub fn new(params: &'a Value) -> Self {
-        let text = secrets::url_text(&params["url"]).unwrap_or_default();
+        let text = secrets::readable(&params["url"]).unwrap_or_default();
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         Self { params, method: params["method"].as_str().unwrap_or_default(), text, url }
     }
@@ -96,7 +96,7 @@ impl Reading for Http<'_> {
             .as_object()
             .into_iter()
             .flatten()
-            .flat_map(|(header, value)| [Some(header.as_str()), value.as_str()])
+            .flat_map(|(header, value)| [Some(header.as_str()), secrets::readable(value)])
             .flatten();
         if values.any(|text| text.contains(['\r', '\n'])) {
             facts.danger("A header has a line break, which can add headers or a second request");

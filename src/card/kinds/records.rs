@@ -130,6 +130,11 @@ impl Reading for Records<'_> {
                 Fate::Updated => brief_changes(record),
             }));
         }
+        if !detail.proposal.source.measured_target
+            && self.records.iter().any(|record| record.get("before").is_some())
+        {
+            body.field(Text::new(Tone::Quiet, "the old values are the agent's claim"));
+        }
         if !self.action.json()["batch"].is_object() && self.records.len() > 1 {
             body.label("Batch").field(
                 Text::new(Tone::Warning, "not stated to be atomic")

@@ -32,9 +32,11 @@ impl<'a> Shell<'a> {
     fn analysis(&self) -> &Analysis {
         let params = self.action.params();
         self.analysis.get_or_init(|| {
-            params["command"]
-                .as_str()
-                .map_or_else(|| shell::argv(strings(&params["argv"])), shell::script)
+            let piped = params["piped_input"] == true;
+            params["command"].as_str().map_or_else(
+                || shell::argv(strings(&params["argv"]), piped),
+                |script| shell::script(script, piped),
+            )
         })
     }
 
@@ -62,6 +64,13 @@ impl Reading for Shell<'_> {
             body.label("Remote").field(listed(&self.analysis().hosts));
         }
         body.label("In folder").field(inline(self.action.params().get("cwd")));
+        if let Some(piped) = self.action.params()["piped_input"].as_bool() {
+            body.label("Input").field(if piped {
+                "piped in by the proposer, and not shown"
+            } else {
+                "not piped"
+            });
+        }
         write_notes(body, &self.analysis().findings);
         // Said even when nothing was found: an empty list must not read as a clean bill.
         let limit = match self.analysis().unknown.is_empty() {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ed25519_dalek::SigningKey;
 use serde_json::{Map, Value};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::scratch::Scratch;
@@ -14,29 +14,45 @@ use crate::model::proposal::{Outcome, Source, Status};
 use crate::model::submission::Submission;
 use crate::queue::{Detail, Engine, Propose as _};
 
+/// Returns once every sample is in the queue, so that the console opens on the most urgent.
 /// An agent that is rejected, or whose proposal expires, just stops: the history says why.
-pub fn start(queue: &Engine, scratch: &Scratch, key: &SigningKey) -> Result<JoinSet<Result<()>>> {
+pub async fn start(
+    queue: &Engine,
+    scratch: &Scratch,
+    key: &SigningKey,
+) -> Result<JoinSet<Result<()>>> {
     let (queue, mut agents) = (queue.acting_as("demo-agent"), JoinSet::new());
-    agents.spawn(clean_up(queue.clone(), scratch.clone()));
+    let (waiting, mut heard) = mpsc::unbounded_channel();
+    agents.spawn(clean_up(queue.clone(), scratch.clone(), waiting));
+    heard.recv().await;
     for sample in serde_json::from_str::<Vec<Value>>(include_str!("samples.json"))? {
         let submission = Submission::try_from(sample)?;
+        let is_patch = submission.action.type_name() == "repo.patch";
         let (proposed, id) = oneshot::channel();
-        if submission.action.type_name() == "repo.patch" {
+        agents.spawn(act(queue.clone(), scratch.clone(), submission, proposed));
+        // A sample that policy approves by itself never waits, and so sends no id.
+        if let Some(id) = id.await.ok().filter(|_| is_patch) {
             agents.spawn(attest(queue.clone(), scratch.clone(), key.clone(), id));
         }
-        agents.spawn(act(queue.clone(), scratch.clone(), submission, proposed));
     }
     Ok(agents)
 }
 
-async fn clean_up(queue: Engine, scratch: Scratch) -> Result<()> {
+async fn clean_up(
+    queue: Engine,
+    scratch: Scratch,
+    waiting: mpsc::UnboundedSender<()>,
+) -> Result<()> {
+    let tell = |_: &str| {
+        let _ = waiting.send(());
+    };
     let request = Request {
         agent: Some("demo-ops".into()),
         rationale: Some("Checking disk usage.".into()),
         argv: ["sh", "-c", "du -sh build > usage.log && rm -rf build"].map(String::from).into(),
         ..Request::default()
     };
-    run::run(&queue, request, Setting { folder: &scratch.path, attached: false, tell: &|_| {} })
+    run::run(&queue, request, Setting { folder: &scratch.path, attached: false, tell: &tell })
         .await?;
     Ok(())
 }
@@ -71,12 +87,7 @@ async fn act(
     Ok(())
 }
 
-async fn attest(
-    queue: Engine,
-    scratch: Scratch,
-    key: SigningKey,
-    id: oneshot::Receiver<String>,
-) -> Result<()> {
+async fn attest(queue: Engine, scratch: Scratch, key: SigningKey, id: String) -> Result<()> {
     let argv = ["git", "diff", "--cached", "--check"].map(String::from).into();
     let checker = Checker {
         name: "no-conflict-markers".into(),
@@ -85,5 +96,5 @@ async fn attest(
         folder: scratch.path,
         echo: false,
     };
-    checker.attest(&queue, &id.await?, true, |_, _| {}).await
+    checker.attest(&queue, &id, true, |_, _| {}).await
 }

@@ -42,7 +42,7 @@ pub async fn run(home: &Home) -> Result<Exit> {
 
     let scratch = Scratch::create(folder.path().join("scratch")).await?;
     let before = scratch.files()?;
-    let mut agents = agents::start(&queue, &scratch, &key)?;
+    let mut agents = agents::start(&queue, &scratch, &key).await?;
     let greeting = format!(
         "These are sample agents. What you approve really happens, in {}",
         scratch.path.display()

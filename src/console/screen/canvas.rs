@@ -87,7 +87,9 @@ impl Canvas<'_> {
     }
 
     pub fn rule(&mut self, area: Rect) {
-        self.text(area, &Text::new(Tone::Border, "─".repeat(area.width.into())));
+        for position in area.positions() {
+            self.buffer[position].set_symbol("─").set_style(self.theme.style(Tone::Border));
+        }
     }
 
     pub fn clear(&mut self, area: Rect) {
@@ -119,10 +121,16 @@ impl Canvas<'_> {
             let (style, room) = (self.theme.layered(piece.tones), area.right().saturating_sub(x));
             if piece.text.is_ascii() {
                 // Most text; splitting it into graphemes would be a third of a frame's work.
-                for byte in piece.text.bytes().take(room.into()) {
-                    self.buffer[(x, area.y)].set_char(byte.into()).set_style(style);
-                    x += 1;
+                let (text, start) = (
+                    &piece.text[..piece.text.len().min(room.into())],
+                    self.buffer.index_of(area.x, area.y) + usize::from(x - area.x),
+                );
+                for (at, cell) in
+                    self.buffer.content[start..start + text.len()].iter_mut().enumerate()
+                {
+                    cell.set_symbol(&text[at..=at]).set_style(style);
                 }
+                x += text.len() as u16;
             } else {
                 (x, _) = self.buffer.set_stringn(x, area.y, &piece.text, room.into(), style);
             }

@@ -12,7 +12,7 @@ mod run;
 mod terminal;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Position};
+use ratatui::layout::{Position, Rect};
 
 use self::canvas::Canvas;
 #[cfg(test)]
@@ -50,13 +50,10 @@ pub(super) fn draw(
     }
     let notice = bars::notice(state, screen.width - 2, if canvas.framed { 3 } else { 2 });
     let has_header = canvas.framed || state.open.is_none();
-    let heights = [
-        Constraint::Length(has_header.into()),
-        Constraint::Fill(1),
-        Constraint::Length(notice.len() as u16),
-        Constraint::Length(1),
-    ];
-    let [header, main, notice_area, footer] = screen.layout(&Layout::vertical(heights));
+    let band = |y, height| Rect { y, height, ..screen };
+    let (header, footer) = (band(0, has_header.into()), band(screen.height - 1, 1));
+    let notice_area = band(footer.y - notice.len() as u16, notice.len() as u16);
+    let main = band(header.height, notice_area.y - header.height);
     bars::header(&mut canvas, header, state);
     canvas.rows(canvas::inset(notice_area), &notice);
     bars::footer(&mut canvas, footer, state);
@@ -66,11 +63,11 @@ pub(super) fn draw(
     let (list_area, card_area) =
         match (screen.width >= WIDE_ENOUGH_FOR_TWO_PANES && !two_sides, &state.open) {
             (true, _) if state.list.total() > 0 || state.open.is_some() => {
-                let [list, card] = main.layout(&Layout::horizontal([
-                    Constraint::Length((screen.width * 3 / 8).min(54)),
-                    Constraint::Fill(1),
-                ]));
-                (Some(list), Some(card))
+                let width = (screen.width / 8 * 3).min(54);
+                (
+                    Some(Rect { width, ..main }),
+                    Some(Rect { x: width, width: main.width - width, ..main }),
+                )
             }
             (_, Some(_)) => (None, Some(main)),
             (_, None) => (Some(main), None),

@@ -121,6 +121,14 @@ fn pastes_replies_and_stray_typing_decide_nothing() {
 }
 
 #[test]
+fn no_key_seems_to_cancel_a_decision_that_is_on_its_way() {
+    let mut rig = three();
+    rig.answers_changes = false;
+    rig.press("enter a 1 q esc down enter").shows("Approve this action (sending)");
+    assert_eq!(rig.changes.len(), 1);
+}
+
+#[test]
 fn nothing_is_decided_on_a_screen_too_small_to_read_back() {
     let mut rig = Rig::new(vec![call("x")], 20, 4);
     assert_eq!(rig.press("enter a 1").shows("needs").changes, []);

@@ -28,6 +28,7 @@ struct Rig {
     queue: Vec<Detail>,
     /// Every approval, rejection and edit that was asked for.
     changes: Vec<Change>,
+    answers_changes: bool,
 }
 
 impl Rig {
@@ -45,6 +46,7 @@ impl Rig {
             now: NOW,
             queue,
             changes: Vec::new(),
+            answers_changes: true,
         };
         rig.send(Message::Tick);
         rig.queue_changed();
@@ -170,11 +172,11 @@ impl Rig {
                 id,
                 change @ (Change::Approve(_) | Change::Reject(..) | Change::Edit(..)),
             ) => {
-                let index = find(&self.queue, &id);
+                self.changes.push(change.clone());
+                let index = self.answers_changes.then(|| find(&self.queue, &id))?;
                 if !matches!(change, Change::Edit(..)) {
                     self.queue[index].proposal.state = Stage::Approved;
                 }
-                self.changes.push(change.clone());
                 Message::Done(change, Ok(Box::new(self.queue[index].proposal.clone())))
             }
             _ => return None,

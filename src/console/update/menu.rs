@@ -56,7 +56,12 @@ impl State {
             _ => number.filter(|choice| *choice < menu.choices() && !in_field),
         };
         match (menu.phase, choice) {
-            (Phase::Sending, _) => return !matches!(intent, Some(Intent::Quit | Intent::Suspend)),
+            (Phase::Sending, _) =>
+            // It cannot be called back, so nothing may look like cancelling it.
+            {
+                return key.typed().is_some()
+                    || !matches!(intent, Some(Intent::Quit | Intent::Suspend));
+            }
             (Phase::Opening(_) | Phase::Chosen(..), _)
             | (Phase::Open { drawn: false }, Some(_)) => self.stray(),
             (Phase::Open { .. }, Some(_)) if number.is_some() && !settled => self.stray(),

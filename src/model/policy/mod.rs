@@ -103,8 +103,16 @@ impl Policy {
         })
     }
 
+    /// A type in the wrong letter case is refused, but it is stored too, so its row's secrets apply.
     fn rules(&self, action_type: &str) -> &Rules {
-        self.file.actions.get(action_type).unwrap_or(&self.unlisted)
+        let twin = || {
+            self.file
+                .actions
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(action_type))
+                .map(|(_, rules)| rules)
+        };
+        self.file.actions.get(action_type).or_else(twin).unwrap_or(&self.unlisted)
     }
 
     pub fn terms(&self, action_type: &str) -> Terms {

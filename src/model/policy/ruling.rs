@@ -126,8 +126,10 @@ impl Policy {
         if let Err(problem) = kind.check(action.params()) {
             return matched("params", problem.0);
         }
-        let violation =
-            case.violation.cloned().or_else(|| rules.schema.as_ref()?.check(action.params()).err());
+        let violation = case
+            .violation
+            .cloned()
+            .or_else(|| rules.schema.as_ref()?.check_again(action.params()).err());
         if let Some(FieldError { pointer, problem }) = violation {
             return matched(
                 "schema",

@@ -1,12 +1,12 @@
 //! Reads a JSON Schema for what validation does not give: defaults, secrets and form hints.
 
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::action::items;
 use crate::model::edit::FieldError;
-use crate::model::json::{child_pointer, pointer_steps};
+use crate::model::json::{any_node, child_pointer, pointer_steps};
 use crate::model::{Invalid, clip, secrets};
 
 /// A schema for an action's params, compiled when policy is read.
@@ -27,15 +27,74 @@ impl TryFrom<Value> for Schema {
             .should_validate_formats(true)
             .build(&json)
             .map_err(|error| Invalid(format!("schema{}: {error}", error.instance_path())))?;
+        check_secrets_can_be_found(&json)?;
         Ok(Self { json, validator })
     }
+}
+
+/// Refuses what the validator follows but masking would not, rather than store a secret.
+fn check_secrets_can_be_found(root: &Value) -> Result<(), Invalid> {
+    const NOT_FOLLOWED: [&str; 8] = [
+        "additionalItems",
+        "contains",
+        "dependencies",
+        "dependentSchemas",
+        "if",
+        "not",
+        "unevaluatedItems",
+        "unevaluatedProperties",
+    ];
+    let is_secret = |part: &Value| any_node(part, &mut |node| node["writeOnly"] == true);
+    let mut problem = None;
+    any_node(root, &mut |node| {
+        let reference = ["$ref", "$dynamicRef", "$recursiveRef"]
+            .iter()
+            .find_map(|keyword| Some((*keyword, node[keyword].as_str()?)));
+        if let Some((keyword, target)) = reference
+            .filter(|(keyword, target)| *keyword != "$ref" || resolve(root, target).is_none())
+        {
+            problem = Some(format!(
+                "{keyword} {target:?} is not followed; write a $ref like #/$defs/name"
+            ));
+        } else if let Some(keyword) =
+            NOT_FOLLOWED.iter().find(|keyword| is_secret(&node[**keyword]))
+        {
+            problem = Some(format!(
+                "a writeOnly under {keyword} would not be masked; put it under properties or items"
+            ));
+        }
+        problem.is_some()
+    });
+    problem.map_or(Ok(()), |problem| Err(Invalid(format!("schema: {problem}"))))
+}
+
+fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+    root.pointer(reference.strip_prefix('#')?)
 }
 
 impl Schema {
     /// The first violation. Masked values pass: they were checked before they were masked.
     pub fn check(&self, params: &Value) -> Result<(), FieldError> {
-        let mut errors = self.validator.iter_errors(params);
-        let Some(error) = errors.find(|error| !secrets::is_mask(error.instance())) else {
+        self.first_violation(params, |error| secrets::is_mask(error.instance()))
+    }
+
+    /// As [`Schema::check`], for params that have passed it before. A mask can upset a choice
+    /// between alternatives that the real value satisfied, so those pass too.
+    pub fn check_again(&self, params: &Value) -> Result<(), FieldError> {
+        self.first_violation(params, |error| {
+            let is_choice =
+                matches!(error.kind().keyword(), "anyOf" | "oneOf" | "not" | "contains");
+            secrets::is_mask(error.instance())
+                || (is_choice && secrets::holds_mask(error.instance()))
+        })
+    }
+
+    fn first_violation(
+        &self,
+        params: &Value,
+        excused: impl Fn(&ValidationError) -> bool,
+    ) -> Result<(), FieldError> {
+        let Some(error) = self.validator.iter_errors(params).find(|error| !excused(error)) else {
             return Ok(());
         };
         // The value may be a secret, so the message never repeats it.
@@ -43,10 +102,11 @@ impl Schema {
         Err(FieldError::new(error.instance_path().as_str(), problem))
     }
 
-    /// Fills in absent fields that have a default and are not required. Returns their pointers.
+    /// Fills in absent fields that have a default and are not required. Returns their pointers, sorted.
     pub fn fill_defaults(&self, params: &mut Value, never: &[String]) -> Vec<String> {
         let mut filled = Vec::new();
         fill(params, "", &self.json, &[&self.json], never, &mut filled);
+        filled.sort_unstable();
         filled
     }
 }
@@ -114,8 +174,7 @@ fn expand<'a>(root: &'a Value, schemas: &[&'a Value], through: &[&str]) -> Vec<&
     let mut found = schemas.to_vec();
     let mut next = 0;
     while let Some(&schema) = found.get(next) {
-        let referred =
-            schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
+        let referred = schema["$ref"].as_str().and_then(|target| resolve(root, target));
         let branches = through.iter().filter_map(|keyword| schema.get(keyword)).flat_map(
             |branch| match branch {
                 Value::Array(list) => list.as_slice(),

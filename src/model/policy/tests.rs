@@ -164,6 +164,30 @@ fn a_secret_is_validated_but_never_quoted() {
     assert_starts(ruling("1234"), "review");
     assert_starts(ruling("SECRET"), "refuse schema: params.pin");
     assert!(!ruling("SECRET").contains("SECRET"));
+    for action in [
+        json!({"type": "T", "params": {"pin": "SECRET"}}),
+        json!({"type": "HTTP.request", "params": {"url": "https://u:SECRET@h", "headers": "Cookie: SECRET"}}),
+    ] {
+        assert!(
+            !policy
+                .canonical(action.try_into().unwrap(), &KEY)
+                .unwrap()
+                .action
+                .json()
+                .to_string()
+                .contains("SECRET")
+        );
+    }
+
+    let either = parse("actions: {t: {schema: {oneOf: [{required: [pin], properties: {pin: {type: string, writeOnly: true}}}, {required: [key]}]}}}").unwrap();
+    assert_starts(
+        rule_with(&either, json!({"type": "t", "params": {"pin": "1"}}), TRUSTED, false),
+        "review",
+    );
+    assert_starts(
+        rule_with(&either, json!({"type": "t", "params": {"pin": 1}}), TRUSTED, false),
+        "refuse schema",
+    );
 }
 
 #[test]
@@ -175,6 +199,14 @@ fn a_broken_policy_names_the_place() {
         ("actions:\n  t:\n    review_if: [{field: n, above: 1}]\n", "write /n"),
         ("actions:\n  t:\n    review_if: [{field: /n, abve: 1}]\n", "abve"),
         ("actions:\n  t:\n    schema: {type: thing}\n", "schema/type"),
+        (
+            "actions: {t: {schema: {properties: {a: {$ref: '#x'}}, $defs: {b: {$anchor: x}}}}}",
+            "like #/$defs/name",
+        ),
+        (
+            "actions: {t: {schema: {unevaluatedProperties: {writeOnly: true}}}}",
+            "would not be masked",
+        ),
         ("actions:\n  t: {}\n  t: {}\n", "line 3"),
         (
             "actions:\n  shell.exec:\n    schema: {properties: {command: {writeOnly: true}}}\n",

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{Attempt, Engine, off_thread};
+use super::{Attempt, Engine, find, off_thread};
 use crate::model::checks::Subjects;
 use crate::model::detail::{Detail, blocker};
 use crate::model::policy::Policy;
-use crate::model::proposal::{Proposal, State};
+use crate::model::proposal::{Proposal, Relation, State};
 use crate::queue::now;
 use crate::store::{self, Payload, Row, Snapshot};
 
@@ -35,6 +35,19 @@ impl Engine {
             rows.into_iter().map(detail).collect::<store::Result<_>>()
         });
         Ok(details.await??)
+    }
+
+    /// Also reads the action that the proposal replaced.
+    pub(super) async fn whole(&self, id: &str) -> Attempt<Detail> {
+        let (mut snapshot, row) = self.read(id).await?;
+        let mut detail = self.detail_of(&mut snapshot, &row).await?;
+        let replaced =
+            row.proposal.earlier.filter(|earlier| earlier.relation == Relation::Replaces);
+        if let (None, Some(replaced)) = (&detail.previous, replaced) {
+            let row = find(&mut snapshot, &replaced.id).await?;
+            detail.previous = Some(self.detail_of(&mut snapshot, &row).await?.action);
+        }
+        Ok(detail)
     }
 
     pub(super) async fn detail_of(&self, snapshot: &mut Snapshot, row: &Row) -> Attempt<Detail> {

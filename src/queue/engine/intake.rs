@@ -56,14 +56,25 @@ impl Engine {
         let Submission { action, key, origin, checks: evidence, .. } = &entry.submission;
         let (proposer, key, digest, action_type) =
             (&*entry.proposer, key.as_deref(), action.digest(), action.type_name());
-        let [retried, keyed, repeated, approved] = tx
+        let by_effect = key.filter(|_| entry.source.executes).map(|key| Lookup::KeyAndEffect {
+            proposer,
+            key,
+            digest: action.effect_digest(),
+        });
+        let [performed, retried, keyed, repeated, approved] = tx
             .look_up([
+                by_effect,
                 key.map(|key| Lookup::KeyAndAction { proposer, key, digest }),
                 key.map(|key| Lookup::Key { proposer, key }),
                 Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
                 Some(Lookup::Approved { proposer, action_type }),
             ])
             .await?;
+        // A gate measures preconditions anew for a retry, and the first run may itself have changed them.
+        if let Some(earlier) = self.settled(tx, performed, now).await?.filter(Proposal::has_started)
+        {
+            return Ok(Admitted::Retry(earlier.id));
+        }
         let kin = Kin {
             same_key_and_action: self.settled(tx, retried, now).await?,
             same_key: self.settled(tx, keyed, now).await?,
@@ -112,10 +123,11 @@ impl Engine {
         }
         let mut proposal = entry.proposal(id, ruling, kin.link(accepted), now);
         let events = proposal.enter(now);
-        let Submission { action, rationale, checks, .. } = entry.submission;
+        let Submission { action, rationale, checks, .. } = entry.submission.clone();
         let payload = Payload { action: Some(action), rationale, checks, note: None };
         let row = tx.insert(proposal, &events, &payload).await?;
         file(tx, &row, events.first()).await?;
+        tx.file_under(row.cursor.seq, by_effect).await?;
         Ok(Admitted::New(Box::new(assemble(row.proposal, vec![payload], policy)?)))
     }
 

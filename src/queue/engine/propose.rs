@@ -63,11 +63,7 @@ impl Propose for Engine {
     }
 
     async fn status(&self, id: &str) -> Result<Detail> {
-        self.attempt(async {
-            let (mut snapshot, row) = self.read(id).await?;
-            Ok(Detail { note: None, ..self.detail_of(&mut snapshot, &row).await? })
-        })
-        .await
+        Ok(Detail { note: None, ..self.attempt(self.whole(id)).await? })
     }
 
     async fn wait(&self, id: &str, unless_still: Option<Digest>) -> Result<Detail> {
@@ -118,8 +114,15 @@ impl Propose for Engine {
 
     async fn report(&self, id: &str, status: Status, outcome: Outcome) -> Result<Proposal> {
         let detail = outcome.detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS));
-        self.change(id, Command::Report { status, outcome: Outcome { detail, ..outcome } }, None)
-            .await
+        self.change(
+            id,
+            Command::Report {
+                status,
+                outcome: Outcome { detail, exit_code: outcome.exit_code, ..Outcome::default() },
+            },
+            None,
+        )
+        .await
     }
 }
 

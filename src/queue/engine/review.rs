@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Attempt, Engine, find, off_thread, upkeep};
+use super::{Attempt, Engine, off_thread, upkeep};
 use crate::card;
 use crate::model::Invalid;
 use crate::model::action::Action;
@@ -13,7 +13,7 @@ use crate::model::edit::{self, Assignment, FieldError};
 use crate::model::json::is_within;
 use crate::model::lifecycle::Command;
 use crate::model::policy::{Case, Precedent, Verdict};
-use crate::model::proposal::{Proposal, Relation};
+use crate::model::proposal::Proposal;
 use crate::model::time::Period;
 use crate::queue::search::Index;
 use crate::queue::{
@@ -83,18 +83,7 @@ impl Review for Engine {
     }
 
     async fn detail(&self, id: &str) -> Result<Detail> {
-        self.attempt(async {
-            let (mut snapshot, row) = self.read(id).await?;
-            let mut detail = self.detail_of(&mut snapshot, &row).await?;
-            let replaced =
-                row.proposal.earlier.filter(|earlier| earlier.relation == Relation::Replaces);
-            if let (None, Some(replaced)) = (&detail.previous, replaced) {
-                let row = find(&mut snapshot, &replaced.id).await?;
-                detail.previous = Some(self.detail_of(&mut snapshot, &row).await?.action);
-            }
-            Ok(detail)
-        })
-        .await
+        self.attempt(self.whole(id)).await
     }
 
     async fn watch(&self, seen: Version) -> Result<Version> {

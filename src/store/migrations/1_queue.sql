@@ -60,11 +60,14 @@ CREATE TABLE bodies (
 );
 
 -- Actions, rationales, check results and private notes. `revision` is 0 unless it holds an action.
+-- A large one is cut into parts, because the driver copies each row several times.
 CREATE TABLE payloads (
-    event INTEGER PRIMARY KEY,
+    event BIGINT NOT NULL,
+    part BIGINT NOT NULL,
     proposal BIGINT NOT NULL,
     revision BIGINT NOT NULL,
     salt BLOB NOT NULL,
-    payload BLOB NOT NULL
+    payload BLOB NOT NULL,
+    PRIMARY KEY (event, part)
 );
-CREATE INDEX payloads_by_proposal ON payloads (proposal, revision);
+CREATE INDEX payloads_by_proposal ON payloads (proposal, event, part);
