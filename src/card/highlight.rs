@@ -42,6 +42,17 @@ pub fn warm_up() {
     LazyLock::force(&SYNTAXES);
 }
 
+/// Compiles the patterns that a patch's first language needs, so that this can overlap with building its card.
+pub fn rehearse(patch: &str) {
+    let mut lines = patch.lines().take(80).skip_while(|line| !line.starts_with("+++ "));
+    let (language, mut sample) = (lines.next().unwrap_or_default(), Document::default());
+    lines.filter(|line| line.len() <= LONGEST_HIGHLIGHTED).for_each(|line| {
+        sample.push_raw(Role::Verbatim, line.get(1..).unwrap_or_default(), [0; 2])
+    });
+    sample.set_language(0, language);
+    decorate(&sample, 0..sample.lines().len());
+}
+
 /// The marks of each line in `lines`, as ranges of the whole text.
 pub fn decorate(document: &Document, lines: Range<usize>) -> Vec<Vec<Mark>> {
     let lines = lines.start..lines.end.min(document.lines().len());

@@ -8,7 +8,7 @@ use ed25519_dalek::pkcs8::DecodePrivateKey as _;
 
 use super::args::Check;
 use super::home::unreadable;
-use super::output::Exit;
+use super::output::{Exit, tell};
 use crate::card::text::visible;
 use crate::gates::check::Checker;
 use crate::model::Invalid;
@@ -36,6 +36,9 @@ pub async fn run(
         );
         // The result is attached whether or not anyone reads this.
         let _ = writeln!(io::stdout(), "{}", visible(&line));
+        if let Some(blocker) = detail.blocker.as_ref().filter(|_| passed) {
+            tell(&format!("approval is still blocked: {blocker}"));
+        }
     });
     attested.await?;
     Ok(if passed { Exit::DONE } else { Exit::FAILURE })

@@ -22,7 +22,7 @@ pub fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>), Invalid> {
     ))
 }
 
-/// An action, or anything with one under `action`, such as a proposal.
+/// An action, alone or in its proposal.
 pub fn read_action(path: &Path) -> Result<Action, Invalid> {
     let ((name, input), mut bytes) = (open(path)?, Vec::new());
     input
@@ -30,6 +30,13 @@ pub fn read_action(path: &Path) -> Result<Action, Invalid> {
         .read_to_end(&mut bytes)
         .map_err(|error| unreadable(path, &error))?;
     let mut json = json::parse_file(&bytes).map_err(|error| Invalid(format!("{name}, {error}")))?;
+    if json.get("digest").is_some() {
+        let fix =
+            "redeem needs your own copy of the action, with its preconditions measured afresh";
+        return Err(Invalid(format!(
+            "{name} is the queue's answer, which would only be compared with itself; {fix}"
+        )));
+    }
     let action = json.get_mut("action").map(Value::take).unwrap_or(json);
     Action::try_from(action).map_err(|problem| Invalid(format!("{name}: {problem}")))
 }

@@ -93,7 +93,10 @@ impl Home {
         let path = self.config.join(name);
         Ok((
             path.display().to_string(),
-            fs::read_to_string(&path).map_err(|error| unreadable(&path, &error))?,
+            fs::read_to_string(&path).map_err(|error| {
+ let bundled = theme::BUNDLED.map(|(name, _)| name).join(", ");
+ Invalid(format!("config.toml names {name:?}, which is neither bundled (themes: {bundled}) nor a file beside it: {}", unreadable(&path, &error)))
+ })?,
         ))
     }
 }

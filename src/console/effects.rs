@@ -115,6 +115,12 @@ pub(super) async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message
 
 async fn load_card(queue: &dyn Review, id: &str) -> queue::Result<Box<(Detail, Card)>> {
     let detail = queue.detail(id).await?;
+    if detail.action.params()["patch"].is_string() {
+        let action = detail.action.clone();
+        spawn_blocking(move || {
+            highlight::rehearse(action.params()["patch"].as_str().unwrap_or_default())
+        });
+    }
     let built = spawn_blocking(move || {
         let card = Card::new(&detail, &Clock::local(queue::now()));
         Box::new((detail, card))

@@ -67,6 +67,10 @@ impl Input {
         }
     }
 
+    pub fn is_typed(&self) -> bool {
+        !matches!(self, Self::Choice(_) | Self::Group(_))
+    }
+
     pub fn text(&self, value: Option<&Value>) -> String {
         match (self, value) {
             (_, None) | (Self::Text | Self::Number, Some(Value::Null)) => String::new(),

@@ -89,6 +89,11 @@ impl FromStr for Key {
         let code = code.ok_or_else(|| {
             Invalid(format!("{text:?} is not a key; write one like a, G, f2, enter or ctrl-x"))
         })?;
+        if ctrl && matches!(code, KeyCode::Char('i' | 'm' | '[')) {
+            return Err(Invalid(format!(
+                "terminals send {text} as Tab, Enter or Esc; use another key"
+            )));
+        }
         Ok(Self { code, ctrl, alt })
     }
 }
@@ -204,6 +209,7 @@ mod tests {
         for (line, expected) in [
             ("approve = \"r\"", "r is already the key for reject"),
             ("approve = \"1\"", "chooses in menus"),
+            ("approve = \"ctrl-m\"", "terminals send"),
             ("reject = []", "must have a key"),
             ("aprove = \"y\"", "is not one of approve"),
             ("approve = \"super-y\"", "is not a key"),

@@ -54,7 +54,7 @@ pub async fn obtain(
         why = cancelled => return Err(queue.withdraw(id, &why).await?.wrong_state("was cancelled").into()),
         decided = queue.wait(id, None) => decided?,
         // A retry may be waiting on a proposal whose deadline is another process's.
-        () = until(source.gives_up_at) => return Err(queue.status(id).await?.proposal.wrong_state("was not decided in time").into()),
+        () = until(source.gives_up_at) => return Err(queue.status(id).await?.proposal.wrong_state("reached the timeout").into()),
     };
     let mut json = approved.action.json().clone();
     secrets::unmask(&mut json, own.json());

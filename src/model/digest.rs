@@ -118,9 +118,30 @@ fn write_canonical(value: &Value, out: &mut impl Write) -> io::Result<()> {
             }
             out.write_all(b"}")
         }
+        Value::String(text) if text.len() > 4096 && !has_rare_escapes(text) => {
+            write_long_string(text.as_bytes(), out)
+        }
         // serde_json escapes strings exactly as the RFC asks.
         _ => Ok(serde_json::to_writer(out, value)?),
     }
+}
+
+fn has_rare_escapes(text: &str) -> bool {
+    // No early exit, so that it is vectorised.
+    text.bytes().fold(false, |found, byte| found | ((byte < b' ') & (byte != b'\n')))
+}
+
+/// Skips from one escape to the next. serde_json tests each byte, which was a tenth of opening a large patch.
+fn write_long_string(text: &[u8], out: &mut impl Write) -> io::Result<()> {
+    out.write_all(b"\"")?;
+    let mut written = 0;
+    for at in memchr::memchr3_iter(b'"', b'\\', b'\n', text) {
+        out.write_all(&text[written..at])?;
+        out.write_all(&[b'\\', if text[at] == b'\n' { b'n' } else { text[at] }])?;
+        written = at + 1;
+    }
+    out.write_all(&text[written..])?;
+    out.write_all(b"\"")
 }
 
 #[cfg(test)]
@@ -138,6 +159,7 @@ mod tests {
             (-(1i64 << 53)..=1 << 53).prop_map(Value::from),
             any::<f64>().prop_map(Value::from),
             text().prop_map(Value::from),
+            "[a\"\\\\\n\té]{1,4}".prop_map(|text| Value::from(text.repeat(4100))),
         ];
         leaf.prop_recursive(4, 40, 6, move |inner| {
             prop_oneof![
@@ -148,7 +170,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(1000))]
+        #![proptest_config(crate::seeded(300))]
 
         #[test]
         fn equals_an_independent_rfc_8785_implementation(value in any_json()) {

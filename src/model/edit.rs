@@ -112,6 +112,10 @@ pub fn apply(
     if kind == Kind::Records {
         follow_records(action, &mut json)?;
     }
+    if kind == Kind::Patch && unread_lines(&json["params"]) > unread_lines(action.params()) {
+        let problem = "would no longer read as a patch; the counts in each @@ line must match the lines below it";
+        return Err(FieldError::new("/patch", problem));
+    }
     // The stored form must pass the limits that the executor's copy will meet at redeem.
     json::parse(json.to_string().as_bytes()).map_err(|error| FieldError::new("", error.problem))?;
     let edited = Action::try_from(json).map_err(|error| FieldError::new("", error.0))?;
@@ -119,6 +123,10 @@ pub fn apply(
         return Err(FieldError::new("", "the edit changes nothing"));
     }
     Ok(edited)
+}
+
+fn unread_lines(params: &Value) -> usize {
+    crate::analysis::patch::parse(params["patch"].as_str().unwrap_or_default()).not_analysed()
 }
 
 fn assign(
@@ -270,6 +278,20 @@ mod tests {
             Editable::new(Kind::Shell, &list(&["/argv"]), Some(&list(&["/cwd", "/argv/2"])));
         assert_eq!(editable, Editable(list(&["/argv/2"])));
         assert!(!editable.allows("/argv/21"));
+    }
+
+    #[test]
+    fn an_edit_may_not_break_a_patch() {
+        let patch = |count: u8, added: &str| {
+            json!(format!("--- a/f\n+++ b/f\n@@ -1 +1,{count} @@\n-a\n{added}"))
+        };
+        let action = json!({"type": "t", "params": {"patch": patch(1, "+b\n")}});
+        assert!(
+            edit(&action, Kind::Patch, "/patch", patch(1, "+b\n+c\n"))
+                .unwrap_err()
+                .contains("counts in each @@ line")
+        );
+        assert!(edit(&action, Kind::Patch, "/patch", patch(2, "+b\n+c\n")).is_ok());
     }
 
     #[test]

@@ -158,13 +158,15 @@ pub struct Page {
     pub anchor: usize,
     /// How many rows the view has after filtering.
     pub total: usize,
+    /// No row held the filter's words, so these only hold their letters.
+    pub loose: bool,
 }
 
 impl Page {
     /// Where a page lies, before it has its rows.
     pub fn around(anchor: usize, total: usize, reach: usize) -> Self {
         let anchor = anchor.min(total.saturating_sub(1));
-        Self { rows: Vec::new(), offset: anchor.saturating_sub(reach), anchor, total }
+        Self { rows: Vec::new(), offset: anchor.saturating_sub(reach), anchor, total, loose: false }
     }
 
     /// How many rows it has room for.

@@ -38,7 +38,8 @@ impl Index {
 
     /// The rows that hold every word, in the view's order. If none do, those that hold each
     /// word's letters in order, so that `rfnd` finds a refund without `rm` finding everything.
-    pub fn matching(&self, filter: &str) -> Vec<Cursor> {
+    /// Also says whether it came to that.
+    pub fn matching(&self, filter: &str) -> (Vec<Cursor>, bool) {
         let filter = fold(filter);
         let words: Vec<_> = filter.split_whitespace().collect();
         let finders: Vec<_> = words.iter().map(memchr::memmem::Finder::new).collect();
@@ -49,9 +50,9 @@ impl Index {
         };
         let exact = select(&|text| finders.iter().all(|finder| finder.find(text).is_some()));
         if !exact.is_empty() {
-            return exact;
+            return (exact, false);
         }
-        select(&|text| words.iter().all(|word| in_order(word, text)))
+        (select(&|text| words.iter().all(|word| in_order(word, text))), true)
     }
 }
 
@@ -86,7 +87,7 @@ mod tests {
             3,
         );
         let found = |index: &Index, filter| {
-            index.matching(filter).iter().map(|cursor| cursor.seq).collect::<Vec<_>>()
+            index.matching(filter).0.iter().map(|cursor| cursor.seq).collect::<Vec<_>>()
         };
         assert_eq!(found(&index, "REFUND"), [3, 1]);
         assert_eq!(found(&index, "rm"), [2]);

@@ -73,6 +73,24 @@ fn a_long_value_is_edited_in_the_reviewers_editor() {
 }
 
 #[test]
+fn suspending_the_editor_suspends_the_console() {
+    let home = Home::new();
+    home.write("editor.sh", "kill -TSTP $(cat console.pid); read line; echo new > \"$1\"");
+    let proposal = home.propose(&call(json!({"text": "old"})));
+    let console = Terminal::start(
+        home.command(&["review", text(&proposal["id"])]).env("EDITOR", "sh editor.sh"),
+        120,
+        40,
+    );
+    home.write("console.pid", console.pid().as_raw_pid().to_string());
+    console.wait_for("e Edit");
+    console.press("e", "Save as revision 2").send("\x05");
+    rustix::process::waitpid(Some(console.pid()), rustix::process::WaitOptions::UNTRACED).unwrap();
+    console.signal(rustix::process::Signal::CONT);
+    console.press("\r", "→ \"new\"");
+}
+
+#[test]
 fn an_edit_that_policy_refuses_is_explained_beside_its_field() {
     let home =
         Home::with_policy("actions: {demo.call: {schema: {properties: {n: {maximum: 10}}}}}");
@@ -82,7 +100,7 @@ fn an_edit_that_policy_refuses_is_explained_beside_its_field() {
     console
         .press("e", "Save as revision 2")
         .press("\r0\r", "✗ the value is greater than the maximum of 10")
-        .press("\t\r", "> n  5");
+        .press("\x7f\x7f7\r", " → sha256:");
     assert_eq!(home.show(&proposal)["revision"], 1);
 }
 

@@ -61,6 +61,9 @@ fn an_arrival_while_filtering_moves_nothing() {
         console.screen()
     );
     console.wait_for("1 over budget");
+    console
+        .press("\x15omga", "no \"omga\"; loose matches")
+        .wait_for("> Call demo.call with name \"omega\"");
     assert_eq!(home.list(&[]).len(), 4);
 }
 
@@ -131,6 +134,18 @@ fn an_untouched_card_expires_and_stays_in_the_history() {
     console.wait_for("0 pending");
     console.press("h", "expired: nobody decided in time");
     assert_eq!(home.show(&proposal)["decision"], Value::Null);
+}
+
+#[test]
+fn a_policy_that_breaks_is_shown_until_it_is_mended() {
+    let home = Home::new();
+    let console = home.console(&[]);
+    console.wait_for("local ok");
+    home.write("policy.yaml", "actions: [");
+    console.wait_for("local DOWN since");
+    console.wait_for("policy.yaml");
+    home.write("policy.yaml", "");
+    console.wait_for("local ok");
 }
 
 #[test]

@@ -29,6 +29,7 @@ fn an_approval_is_used_once_and_only_for_what_was_approved() {
     let (proposal, action) = (home.propose(&refund(80)), &refund(80)["action"]);
     home.redeem(&proposal, action).expect(3, "has no approval to use: pending");
     home.approve(&proposal).expect(0, "approved");
+    home.redeem(&proposal, &home.show(&proposal)).expect(2, "compared with itself");
     home.redeem(&proposal, action).expect(0, "executing");
     home.redeem(&proposal, action).expect(3, "has used its approval");
     home.run(&["report", text(&proposal["id"]), "--status", "Committed"]).expect(0, "committed");

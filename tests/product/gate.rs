@@ -102,7 +102,7 @@ fn a_retry_keeps_its_own_timeout_and_leaves_the_first_waiting() {
     let _first = home.spawn(&["run", "--key", "k", "--", "true"]);
     let proposal = home.pending();
     home.run(&["run", "--key", "k", "--timeout", "200ms", "--", "true"])
-        .expect(125, "was not decided in time");
+        .expect(125, "reached the timeout: pending");
     assert_eq!(home.show(&proposal)["state"], "pending");
 }
 

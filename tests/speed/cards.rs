@@ -102,15 +102,20 @@ pub fn long_patch() {
     report(work, "ms", took, Some(("delta with less, one run", delta_took)));
     let (console, tig) = (ours().1, tig().1);
     pause(500);
-    // delta exits once less has read everything, so it is measured at its first screen, while both run.
+    // delta ends once less has read everything, so the most that the two ever hold is what counts.
     let in_delta = launch(&home, "delta --dark --paging=always < big.patch");
     in_delta.wait_for("handler_0");
-    pause(2000);
+    in_delta.send("G");
+    let mut peak: f64 = 0.0;
+    while !in_delta.look(last_line_is_highlighted) {
+        peak = peak.max(resident_mib(&in_delta));
+        pause(50);
+    }
     report(
         "Memory with that patch open",
         "MiB",
         resident_mib(&console),
-        Some(("delta with less", resident_mib(&in_delta))),
+        Some(("delta with less, at their peak", peak)),
     );
     // Ctrl-Y scrolls tig by a line, which is what `k` does here.
     report(

@@ -54,6 +54,13 @@ pub struct File {
 pub const SYMLINK: u32 = 0o120000;
 pub const SUBMODULE: u32 = 0o160000;
 
+impl Patch {
+    /// How many lines belong to no file.
+    pub fn not_analysed(&self) -> usize {
+        self.lines.iter().filter(|line| line.role == Role::NotAnalysed).count()
+    }
+}
+
 impl File {
     pub fn path(&self) -> &str {
         self.new_path.as_deref().or(self.old_path.as_deref()).unwrap_or_default()

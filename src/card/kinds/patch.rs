@@ -24,10 +24,6 @@ impl<'a> Patch<'a> {
         Self { action, text, parsed: patch::parse(text) }
     }
 
-    fn not_analysed(&self) -> usize {
-        self.parsed.lines.iter().filter(|line| line.role == Part::NotAnalysed).count()
-    }
-
     /// The content of a one-line file, such as a link's target, after the patch.
     fn new_content(&self, file: &File) -> &str {
         let added =
@@ -161,7 +157,7 @@ impl Reading for Patch<'_> {
             ),
             _ => format!("Change {}{place}", count(files.len(), "file")),
         };
-        if self.not_analysed() > 0 { effect + ", plus text not analysed" } else { effect }
+        if self.parsed.not_analysed() > 0 { effect + ", plus text not analysed" } else { effect }
     }
 
     fn facts(&self, _: &Detail, facts: &mut Facts) {
@@ -201,10 +197,10 @@ impl Reading for Patch<'_> {
         if self.text.contains(char::REPLACEMENT_CHARACTER) {
             facts.warn("Has U+FFFD, so bytes that were not UTF-8 may have been lost before it was proposed");
         }
-        if self.not_analysed() > 0 {
+        if self.parsed.not_analysed() > 0 {
             facts.warn(format!(
                 "{} of the patch not analysed, shown raw below",
-                count(self.not_analysed(), "line")
+                count(self.parsed.not_analysed(), "line")
             ));
         }
     }

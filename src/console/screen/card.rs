@@ -69,16 +69,21 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody>
     canvas.rows(body, &window.rows);
 
     canvas.rule(rule);
-    let position = position(state, card, &window, &layout);
+    let alert = alert(state, card);
     if canvas.framed {
         canvas.label(rule, &list::standing(state, &card.proposal), true);
-        if !position.string.is_empty() {
-            canvas.label(row_of(inset(area), usize::from(area.height) - 1), &position, true);
-        }
-    } else if !position.string.is_empty() {
-        canvas.label(rule, &position, true);
     }
-    if let Some(alert) = alert(state, card) {
+    let edge = if canvas.framed { row_of(inset(area), usize::from(area.height) - 1) } else { rule };
+    let taken = alert
+        .as_ref()
+        .filter(|_| !canvas.framed)
+        .map_or(0, |alert| one_row(alert, edge.width).width + 1);
+    let position =
+        position(state, card, &window, &layout, usize::from(edge.width).saturating_sub(taken + 2));
+    if !position.is_empty() {
+        canvas.label(edge, &Text::new(Tone::Strong, position), true);
+    }
+    if let Some(alert) = alert {
         canvas.label(Rect { x: rule.x - 1, ..rule }, &alert, false);
     }
     let shows = window.rows.into_iter().flat_map(|row| row.shows).collect();
@@ -98,8 +103,14 @@ fn alert(state: &State, card: &CardView) -> Option<Text> {
     [dangers, read_only, face].into_iter().flatten().reduce(|all, next| all.quiet(" · ").then(next))
 }
 
-/// Says that there is more, and which key reaches it.
-fn position(state: &State, card: &CardView, window: &Window, layout: &Layout) -> Text {
+/// Says that there is more, and which key reaches it. With little room, only that.
+fn position(
+    state: &State,
+    card: &CardView,
+    window: &Window,
+    layout: &Layout,
+    room: usize,
+) -> String {
     let mut parts: Vec<_> = bars::search_position(state).into_iter().collect();
     if layout.side_by_side
         && layout.width < WIDE_ENOUGH_FOR_TWO_SIDES
@@ -126,5 +137,8 @@ fn position(state: &State, card: &CardView, window: &Window, layout: &Layout) ->
     } else if window.top != Default::default() {
         parts.push("end".to_owned());
     }
-    Text::new(Tone::Strong, parts.join(" · "))
+    while parts.len() > 1 && parts.join(" · ").chars().count() > room {
+        parts.remove(parts.len() - 2);
+    }
+    parts.join(" · ")
 }

@@ -12,7 +12,9 @@ pub async fn edit(text: &str) -> Result<String, String> {
 }
 
 async fn run(editor: &str, text: &str) -> io::Result<String> {
-    let mut file = tempfile::Builder::new().prefix("yeanay-").suffix(".txt").tempfile()?;
+    let suffix =
+        if text.starts_with("diff --git ") || text.starts_with("--- ") { ".diff" } else { ".txt" };
+    let mut file = tempfile::Builder::new().prefix("yeanay-").suffix(suffix).tempfile()?;
     file.write_all(text.as_bytes())?;
     // The text is an agent's, and Vim would obey settings written in it.
     let program = editor.split_whitespace().next().and_then(|program| program.rsplit('/').next());

@@ -18,7 +18,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
     let mut title =
         Text::new(Tone::Strong, if list.view == View::Pending { "Queue" } else { "History" });
     if !list.filter.text().is_empty() {
-        title = title.plain(format!(" matching {}", quoted(list.filter.text())));
+        let filter = quoted(list.filter.text());
+        title = match list.page.as_ref().is_some_and(|page| page.loose && page.total > 0) {
+            true => title.with(Tone::Warning, format!(": no {filter}; loose matches")),
+            false => title.plain(format!(" matching {filter}")),
+        };
     }
     let pane = canvas.pane(area, &title, state.open.is_none());
     // Without a border, a title is worth a row only when it says more than "Queue".

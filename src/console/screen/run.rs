@@ -42,7 +42,14 @@ pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Res
                     }
                     Control::OpenEditor(text) => {
                         console.terminal.pause();
-                        let edited = editor::edit(&text).await;
+                        let mut editing = std::pin::pin!(editor::edit(&text));
+                        // Ctrl-Z stops the editor, and the shell takes over only once this process stops too.
+                        let edited = loop {
+                            tokio::select! {
+                                edited = &mut editing => break edited,
+                                _ = stops.recv() => stop_self()?,
+                            }
+                        };
                         endings.forget_keyboard()?;
                         console.terminal.resume()?;
                         console.send(Message::Edited(edited));
@@ -67,7 +74,7 @@ pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Res
                     console.take_input()?;
                 }
                 _ = resizes.recv() => console.terminal.reset()?,
-                _ = stops.recv() => console.suspend(|| rustix::process::kill_process(rustix::process::getpid(), Signal::STOP))?,
+                _ = stops.recv() => console.suspend(stop_self)?,
                 () = tokio::time::sleep(until_tick) => {
                     // A silence counts only if no key is waiting to be read.
                     console.take_input()?;
@@ -86,6 +93,10 @@ pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Res
     drop(console.terminal);
     console.effects.finish().await;
     ended
+}
+
+fn stop_self() -> rustix::io::Result<()> {
+    rustix::process::kill_process(rustix::process::getpid(), Signal::STOP)
 }
 
 struct Console {

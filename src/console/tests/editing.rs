@@ -25,7 +25,7 @@ fn a_number_stays_a_number_and_the_rest_is_untouched() {
         .type_text("three", 100)
         .press("enter")
         .shows("✗ must stay a number");
-    rig.press("ctrl-u 3 enter").shows("n    5").shows("→ 3").press("enter");
+    rig.press("ctrl-u 3 enter").shows("n    5").shows("→ 3").shows("> zip").press("tab enter");
     assert_eq!(saved(&rig), json!({"/n": 3}));
 }
 
@@ -43,7 +43,7 @@ fn the_form_follows_the_schema() {
         .shows("one of \"s\", \"m\", \"l\"")
         .press("left down enter down d")
         .shows("DROPPED \"x\"");
-    rig.press("down down enter z enter up down down enter a ctrl-j b enter enter");
+    rig.press("down down enter z enter down enter a ctrl-j b enter enter");
     assert_eq!(
         saved(&rig),
         json!({"/a_size": "l", "/b_on": false, "/c_note": "a\nb", "/d_deep/tags/0": "y", "/d_deep/tags/1": "z"})

@@ -180,7 +180,7 @@ impl State {
         match intent {
             Intent::Approve | Intent::Reject => self.open_menu(intent),
             Intent::Edit => self.open_form(),
-            Intent::TakeOver => return self.take_over(),
+            Intent::TakeOver => self.take_over(),
             Intent::Back if card.pager().search.is_some() => card.pager_mut().search = None,
             Intent::Back if card.face.is_some() => card.face = None,
             Intent::Back => self.close_card(),

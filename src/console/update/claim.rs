@@ -24,12 +24,11 @@ impl State {
         }
     }
 
-    pub(super) fn take_over(&mut self) -> bool {
-        let contested = self.open_card().is_some_and(|card| self.rival(&card.proposal).is_some());
-        if contested {
-            self.claim(true);
+    pub(super) fn take_over(&mut self) {
+        match self.open_card().and_then(|card| self.rival(&card.proposal)) {
+            Some(_) => self.claim(true),
+            None => self.say(Tone::Plain, "Nobody else holds this card."),
         }
-        contested
     }
 
     fn claim(&mut self, take_over: bool) {

@@ -2,7 +2,7 @@
 
 use crate::card::document::Tone;
 use crate::console::field::Field;
-use crate::console::form::{Form, Input};
+use crate::console::form::{Entry, Form};
 use crate::console::intent::Intent;
 use crate::console::message::{Change, Control, Effect};
 use crate::console::state::{Layer, State};
@@ -24,8 +24,7 @@ impl State {
 
     pub(super) fn act_in_form(&mut self, intent: Intent) -> bool {
         let Some(Layer::Form(form)) = &mut self.layer else { return false };
-        let is_typed =
-            !form.on_save && !matches!(form.entry().input, Input::Choice(_) | Input::Group(_));
+        let is_typed = !form.on_save && form.entry().input.is_typed();
         let text = |form: &Form| {
             form.typing.as_ref().map_or_else(
                 || form.entry().input.text(form.entry().value()),
@@ -39,7 +38,10 @@ impl State {
             }
             (Intent::Newline, Some(field)) => field.insert("\n"),
             (Intent::Back, Some(_)) => {
+                // A refused value is given up, or trying it again would only reopen the field.
+                let refused = form.error.is_some() || form.preview.is_none();
                 form.typing = None;
+                form.entries[form.selected].new.take_if(|_| refused);
                 self.preview();
             }
             (Intent::Select | Intent::NextControl, Some(_)) => {
@@ -86,7 +88,8 @@ impl State {
     fn commit(&mut self, text: &str) {
         let Some(Layer::Form(form)) = &mut self.layer else { return };
         if form.commit(text) {
-            form.on_save = true;
+            form.on_save = form.selected + 1 == form.entries.len();
+            form.selected += usize::from(!form.on_save);
             self.preview();
         }
     }
@@ -151,7 +154,7 @@ impl State {
     }
 }
 
-/// Moves to the entry at fault, unless the reviewer is already typing elsewhere.
+/// Reopens the entry at fault, unless the reviewer is already typing elsewhere.
 fn show_error(form: &mut Form, error: Error) {
     let error = match error {
         Error::Field(error) => error,
@@ -164,6 +167,11 @@ fn show_error(form: &mut Form, error: Error) {
         .filter(|_| form.typing.is_none())
     {
         (form.selected, form.on_save) = (index, false);
+        let Entry { input, new, .. } = form.entry();
+        form.typing = new
+            .as_ref()
+            .filter(|_| input.is_typed())
+            .map(|value| Field::new(input.text(Some(value))));
     }
     form.error = Some(error);
 }

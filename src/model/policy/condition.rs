@@ -76,6 +76,10 @@ impl TryFrom<Value> for Condition {
 }
 
 impl Condition {
+    pub fn pointer(&self) -> Option<&Pointer> {
+        if let Self::Field { pointer, .. } = self { Some(pointer) } else { None }
+    }
+
     /// Why the condition matches, if it does. A field that cannot be tested counts as matched.
     pub fn matches(&self, params: &Value, approved_before: bool, now: Time) -> Option<String> {
         match self {

@@ -76,6 +76,12 @@ pub struct Rules {
     _escalate_to: IgnoredAny,
 }
 
+impl Rules {
+    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        [&self.refuse_if, &self.second_reviewer_if, &self.review_if].into_iter().flatten()
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AutoLimit {

@@ -4,6 +4,7 @@ mod condition;
 mod file;
 mod ruling;
 pub mod schema;
+mod vocabulary;
 
 use std::collections::BTreeMap;
 
@@ -76,8 +77,10 @@ impl Policy {
         read_key: impl Fn(&str) -> Result<String, String>,
     ) -> Result<Self, Invalid> {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let file: Option<File> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| Invalid(error.to_string()))?;
+        let file: Option<File> =
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                Invalid(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            })?;
         let file = file.unwrap_or_default();
         let mut attesters = BTreeMap::new();
         for (name, path) in &file.attesters {
@@ -140,10 +143,9 @@ impl Policy {
             .editable
             .as_ref()
             .map(|list| list.iter().map(|p| p.0.clone()).collect::<Vec<_>>());
-        let conditions =
-            [&rules.refuse_if, &rules.second_reviewer_if, &rules.review_if].into_iter().flatten();
+
         let mut inside_domains = Vec::new();
-        for condition in conditions {
+        for condition in rules.conditions() {
             if let Condition::Field { test: Test::OutsideDomains(domains), .. } = condition {
                 inside_domains.extend(domains.iter().cloned());
             }
@@ -246,6 +248,24 @@ fn check_row(name: &str, rules: &Rules) -> Result<(), String> {
         .is_some_and(|sum| !sum.max.is_finite())
     {
         return Err("`auto_limit.sum.max` must be a finite number".into());
+    }
+    if let Some(schema) =
+        rules.schema.as_ref().filter(|schema| schema.json["additionalProperties"] == false)
+    {
+        let tested = rules.conditions().filter_map(Condition::pointer);
+        let mut pointers =
+            rules.editable.iter().flatten().chain(tested).map(|pointer| pointer.0.as_str());
+        let is_allowed = |pointer: &str| {
+            pointer
+                .split('/')
+                .nth(1)
+                .is_some_and(|param| schema::at(&schema.json, &format!("/{param}")).is_some())
+        };
+        if let Some(pointer) = pointers.find(|pointer| !is_allowed(pointer)) {
+            return Err(format!(
+                "{pointer} is not a param that the schema allows; mend its spelling"
+            ));
+        }
     }
     let is_secret = |param: &&&str| {
         let property = rules

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::model::action::items;
 use crate::model::edit::FieldError;
-use crate::model::json::{any_node, child_pointer, pointer_steps};
+use crate::model::json::{child_pointer, pointer_steps};
 use crate::model::{Invalid, clip, secrets};
 
 /// A schema for an action's params, compiled when policy is read.
@@ -21,54 +21,18 @@ impl TryFrom<Value> for Schema {
     type Error = Invalid;
 
     fn try_from(json: Value) -> Result<Self, Invalid> {
+        super::vocabulary::check(&json)?;
         let validator = jsonschema::options()
             .offline()
             .with_pattern_options(PatternOptions::regex())
             .should_validate_formats(true)
             .build(&json)
             .map_err(|error| Invalid(format!("schema{}: {error}", error.instance_path())))?;
-        check_secrets_can_be_found(&json)?;
         Ok(Self { json, validator })
     }
 }
 
-/// Refuses what the validator follows but masking would not, rather than store a secret.
-fn check_secrets_can_be_found(root: &Value) -> Result<(), Invalid> {
-    const NOT_FOLLOWED: [&str; 8] = [
-        "additionalItems",
-        "contains",
-        "dependencies",
-        "dependentSchemas",
-        "if",
-        "not",
-        "unevaluatedItems",
-        "unevaluatedProperties",
-    ];
-    let is_secret = |part: &Value| any_node(part, &mut |node| node["writeOnly"] == true);
-    let mut problem = None;
-    any_node(root, &mut |node| {
-        let reference = ["$ref", "$dynamicRef", "$recursiveRef"]
-            .iter()
-            .find_map(|keyword| Some((*keyword, node[keyword].as_str()?)));
-        if let Some((keyword, target)) = reference
-            .filter(|(keyword, target)| *keyword != "$ref" || resolve(root, target).is_none())
-        {
-            problem = Some(format!(
-                "{keyword} {target:?} is not followed; write a $ref like #/$defs/name"
-            ));
-        } else if let Some(keyword) =
-            NOT_FOLLOWED.iter().find(|keyword| is_secret(&node[**keyword]))
-        {
-            problem = Some(format!(
-                "a writeOnly under {keyword} would not be masked; put it under properties or items"
-            ));
-        }
-        problem.is_some()
-    });
-    problem.map_or(Ok(()), |problem| Err(Invalid(format!("schema: {problem}"))))
-}
-
-fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     root.pointer(reference.strip_prefix('#')?)
 }
 

@@ -207,6 +207,14 @@ fn a_broken_policy_names_the_place() {
             "actions: {t: {schema: {unevaluatedProperties: {writeOnly: true}}}}",
             "would not be masked",
         ),
+        (
+            "actions: {t: {schema: {properties: {n: {exclusiveMinimun: 0}}}}}",
+            "schema/properties/n/exclusiveMinimun is not a schema keyword",
+        ),
+        (
+            "actions: {t: {editable: [/amout], schema: {additionalProperties: false, properties: {amount: {}}}}}",
+            "/amout is not a param",
+        ),
         ("actions:\n  t: {}\n  t: {}\n", "line 3"),
         (
             "actions:\n  shell.exec:\n    schema: {properties: {command: {writeOnly: true}}}\n",

@@ -184,7 +184,7 @@ impl Engine {
 
     async fn filtered_page(&self, query: &Query) -> Attempt<Page> {
         let ((mut snapshot, index), filter) = (self.index(query.view).await?, query.filter.clone());
-        let matches = off_thread(move || index.matching(&filter)).await?;
+        let (matches, loose) = off_thread(move || index.matching(&filter)).await?;
         let anchor = match query.anchor {
             Anchor::Index(index) => index,
             Anchor::Row(cursor) => matches.partition_point(|other| *other < cursor),
@@ -196,7 +196,7 @@ impl Engine {
             .take(page.length(query.reach))
             .map(|cursor| cursor.seq)
             .collect();
-        Ok(Page { rows: snapshot.rows(&seqs).await?, ..page })
+        Ok(Page { rows: snapshot.rows(&seqs).await?, loose, ..page })
     }
 
     /// The view's index, and a snapshot that it agrees with.

@@ -17,6 +17,8 @@ const LOOK_AGAIN: Period = Period::seconds(2);
 impl Engine {
     /// Records one batch of lapses. Gives a snapshot taken afterwards, and when to sweep next.
     pub(super) async fn sweep(&self) -> Attempt<(Snapshot, Option<Time>)> {
+        // Every list and watch passes here, so a policy that breaks is noticed at once.
+        self.shared.policy.current()?;
         let mut snapshot = self.shared.store.read().await?;
         let (deadline, mut ended) = snapshot.commitments().await?;
         ended.retain(|session| !self.shared.presence.is_alive(session));
