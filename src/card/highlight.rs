@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag};
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
 use super::document::{Document, Mark, Role, Tone};
+use super::words::changed_words;
 
 /// The parser has no deadline, and its time grows faster than a line's length.
 const LONGEST_HIGHLIGHTED: usize = 600;
@@ -136,47 +135,6 @@ fn highlight(
 fn tone_of(stack: &ScopeStack) -> Option<Tone> {
     let known = |scope: &Scope| SCOPES.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope));
     stack.as_slice().iter().rev().find_map(known).map(|(_, tone)| *tone)
-}
-
-/// The words in which a line differs from its partner. None if the two have little in common.
-pub fn changed_words(document: &Document, line: usize) -> Vec<Mark> {
-    let Some(partner) = document.lines()[line].partner() else { return Vec::new() };
-    let [old, new] = [line.min(partner), line.max(partner)].map(|line| words(document.text(line)));
-    let deadline = Instant::now() + Duration::from_millis(5);
-    let operations =
-        similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
-    let shared = operations
-        .iter()
-        .filter(|operation| operation.tag() == DiffTag::Equal)
-        .flat_map(|operation| &old[operation.old_range()]);
-    let weight =
-        |words: &mut dyn Iterator<Item = &&str>| words.map(|word| word.trim().len()).sum::<usize>();
-    if weight(&mut { shared }) * 4 < weight(&mut old.iter()).min(weight(&mut new.iter())) {
-        return Vec::new();
-    }
-    let (mut at, mut marks) = (document.lines()[line].bytes().start, Vec::new());
-    for operation in operations {
-        let own =
-            if line < partner { &old[operation.old_range()] } else { &new[operation.new_range()] };
-        let bytes = at..at + own.iter().map(|word| word.len()).sum::<usize>();
-        at = bytes.end;
-        if operation.tag() != DiffTag::Equal && !bytes.is_empty() {
-            marks.push(Mark { bytes, tone: Tone::Changed });
-        }
-    }
-    marks
-}
-
-/// Runs of letters and digits, and every other character by itself.
-fn words(mut text: &str) -> Vec<&str> {
-    let mut words = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let run = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
-        let (word, rest) = text.split_at(run.max(first.len_utf8()));
-        words.push(word);
-        text = rest;
-    }
-    words
 }
 
 #[cfg(test)]

@@ -187,20 +187,22 @@ impl Layout {
 }
 
 /// A free-standing text as rows no wider than `width`. If it needs more than `most`, the last says so.
+/// Later rows are indented, so that an agent's part of the text cannot pass for a line of ours.
 pub fn flow(text: &Text, width: usize, most: usize) -> Vec<Row> {
     // No more can be needed than fills the rows, however wide its characters are in bytes.
     let kept = &text.string
         [..text.string.floor_char_boundary(width.saturating_mul(most).saturating_mul(8))];
     let (glyphs, tones) = (glyphs(kept), tones(kept.len(), 0, Tone::Plain, &text.marks));
-    let mut ranges = wrap(&glyphs, [width; 2], most > 1);
+    let mut ranges = wrap(&glyphs, [width, width.saturating_sub(2)], most > 1);
     let clipped = ranges.len() > most || kept.len() < text.string.len();
     ranges.truncate(most);
     let last = ranges.len().saturating_sub(1);
     let row = |(index, range): (usize, Range<usize>)| {
-        let mut row = Row::default();
+        let mut row = Row::default().padded(if index == 0 { 0 } else { 2 });
         if clipped && index == last {
             let rest = &glyphs[range.start..];
-            paint(&mut row, &rest[..fitting(rest, width.saturating_sub(1))], &tones);
+            let room = width.saturating_sub(row.width + 1);
+            paint(&mut row, &rest[..fitting(rest, room)], &tones);
             return row.frame("…", Tone::Plain);
         }
         paint(&mut row, &glyphs[range], &tones);

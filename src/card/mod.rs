@@ -15,6 +15,7 @@ pub mod plain;
 pub mod text;
 pub mod values;
 pub mod views;
+mod words;
 
 use std::collections::BTreeSet;
 

@@ -3,13 +3,11 @@
 use unicode_width::UnicodeWidthStr as _;
 
 use super::document::{Document, Tone};
-use super::highlight::changed_words;
 use super::layout::{Layout, flow};
+use super::words::changed_words;
 
-/// Later rows are indented, so that the agent's part of an effect cannot start a row.
 pub fn title(effect: &str, width: usize) -> impl Iterator<Item = String> {
-    let rows = flow(&effect.into(), width - 4, usize::MAX).into_iter().enumerate();
-    rows.map(|(index, row)| format!("{}{}", if index == 0 { "" } else { "  ↳ " }, row.text()))
+    flow(&effect.into(), width, usize::MAX).into_iter().map(|row| row.text())
 }
 
 /// Changed words get a row of carets beneath them.

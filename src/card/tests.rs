@@ -140,6 +140,15 @@ fn a_changed_token_is_marked_in_plain_text() {
 }
 
 #[test]
+fn a_changed_line_is_compared_with_its_own_new_version() {
+    let card = printed(&fixture::of(
+        "file.write",
+        json!({"path": "f", "before": "sleep(10)\n", "after": "# Not so long\nsleep(2)\n"}),
+    ));
+    assert!(card.contains("- sleep(10)\n              ^^\n    1 + # Not so long\n    2 + sleep(2)\n              ^\n"), "{card}");
+}
+
+#[test]
 fn an_empty_or_defaulted_value_cannot_be_imitated() {
     let card = printed(&fixture::of(
         "t",
@@ -314,7 +323,7 @@ proptest! {
         let layout = Layout { width, side_by_side, show_spaces, clip_from };
         for document in [Card::new(&detail, &fixture::clock()).body, views::raw(&detail.action)] {
             let mut covered = vec![0; document.lines().len()];
-            let rows = (0..covered.len()).flat_map(|line| layout.rows(&document, line, &|line| highlight::changed_words(&document, line)));
+            let rows = (0..covered.len()).flat_map(|line| layout.rows(&document, line, &|line| words::changed_words(&document, line)));
             for row in rows.collect::<Vec<_>>() {
                 let text = row.text();
                 prop_assert!(!text.contains(text::is_hidden), "{text:?}");

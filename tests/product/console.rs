@@ -144,7 +144,7 @@ fn a_policy_that_breaks_is_shown_until_it_is_mended() {
     home.write("policy.yaml", "actions: [");
     console.wait_for("local DOWN since");
     console.wait_for("policy.yaml");
-    home.write("policy.yaml", "");
+    home.write("policy.yaml", "actions: {}");
     console.wait_for("local ok");
 }
 

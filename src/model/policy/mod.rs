@@ -76,6 +76,12 @@ impl Policy {
         text: &str,
         read_key: impl Fn(&str) -> Result<String, String>,
     ) -> Result<Self, Invalid> {
+        // A failed save leaves this, and would silently lift every `forbidden`.
+        if text.is_empty() {
+            return Err(Invalid(
+                "the file is empty; restore it, or delete it to have every action reviewed".into(),
+            ));
+        }
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let file: Option<File> =
             serde_saphyr::from_str_with_options(text, options).map_err(|error| {

@@ -215,6 +215,7 @@ fn a_broken_policy_names_the_place() {
             "actions: {t: {editable: [/amout], schema: {additionalProperties: false, properties: {amount: {}}}}}",
             "/amout is not a param",
         ),
+        ("", "is empty"),
         ("actions:\n  t: {}\n  t: {}\n", "line 3"),
         (
             "actions:\n  shell.exec:\n    schema: {properties: {command: {writeOnly: true}}}\n",
