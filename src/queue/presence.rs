@@ -49,7 +49,7 @@ impl Presence {
         !matches!(knock(&self.folder.join(&session.0)), Err(Errno::NXIO | Errno::NOENT))
     }
 
-    /// Best effort: waiters also look for themselves every few seconds.
+    /// Best effort: waiters also look for themselves now and then.
     pub fn wake_all(&self) {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(b".") {

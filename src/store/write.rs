@@ -15,7 +15,7 @@ use crate::model::time::Time;
 
 type Statement<'a> = Query<'a, Any, AnyArguments>;
 
-const PART_BYTES: usize = 16 << 10;
+const PART_BYTES: usize = 64 << 10;
 
 /// A write transaction. Its reads see the proposals that it has saved.
 pub struct Writer {

@@ -126,6 +126,8 @@ pub fn long_queue() {
         );
     }
 
+    // In its first minute a row counts seconds, which is not idle.
+    pause(30_000);
     home.write("repo/file", "");
     for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "One"]] {
         home.git(&[&["-C", "repo"], args].concat());

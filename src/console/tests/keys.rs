@@ -207,6 +207,19 @@ fn a_menu_closes_when_its_proposal_changes_or_ends() {
 }
 
 #[test]
+fn time_moves_on_screen_with_no_keys() {
+    let mut rig = Rig::new(vec![call("x")], 80, 24);
+    rig.wait(59_000).shows("59s of 10m").wait(2000).shows("1m of 10m");
+    assert!(rig.state.next_tick() - rig.now > Period::seconds(5), "an idle console wakes seldom");
+    rig.wait(538_000)
+        .hides("OVER")
+        .wait(1000)
+        .shows("OVER 10m of 10m")
+        .wait(1_195_000)
+        .shows("5s left");
+}
+
+#[test]
 fn a_queue_that_cannot_be_read_does_not_look_empty() {
     let mut rig = Rig::new(vec![], 80, 24);
     rig.shows("Nothing is waiting")

@@ -14,6 +14,7 @@ use super::message::{Change, Control, Effect, Message, Shown};
 use super::pager::Pager;
 use super::state::{Layer, Outage, Phase, State};
 use crate::card::document::Tone;
+use crate::model::proposal::{Proposal, State as Stage};
 use crate::model::time::{Period, Time};
 use crate::queue::{Error, Version};
 
@@ -78,16 +79,30 @@ impl State {
         std::mem::take(&mut self.effects)
     }
 
-    /// When the next [`Message::Tick`] is due: each second for the ages, sooner for a menu.
+    /// When the next [`Message::Tick`] is due. Idle with only minutes on screen, that is seldom.
     pub(super) fn next_tick(&self) -> Time {
-        let next_second = Time((self.clock.now.0 / 1000 + 1) * 1000);
+        const SELDOM: Period = Period::seconds(10);
+        let now = self.clock.now;
+        let counts_seconds = |proposal: &Proposal| {
+            let (soon, minute) = (now + SELDOM, Period::minutes(1));
+            let goes_over = (now..=soon).contains(&proposal.due_at());
+            proposal.state == Stage::Pending
+                && (now - proposal.created_at <= minute
+                    || proposal.expires_at - soon <= minute
+                    || goes_over)
+        };
+        let busy = self.open.is_some()
+            || self.outage.is_some()
+            || self.list.rows().iter().any(|row| counts_seconds(&row.proposal));
+        let step = if busy { Period::seconds(1) } else { SELDOM };
+        let next = Time((now.0 / step.0 + 1) * step.0);
         match &self.layer {
             Some(Layer::Menu(menu))
                 if let Phase::Opening(at) | Phase::Chosen(_, at) = menu.phase =>
             {
-                at.min(next_second)
+                at.min(next)
             }
-            _ => next_second,
+            _ => next,
         }
     }
 
