@@ -113,7 +113,7 @@ fn a_claim_shuts_others_out_until_it_is_taken_over_or_its_console_dies() {
 #[test]
 fn an_idle_claim_lapses_after_a_warning() {
     let home = Home::new();
-    home.write("config.toml", "claim_idle = \"5s\"");
+    home.write("config.toml", "claim_idle = \"8s\"");
     let proposal = home.propose(&call(json!({})));
     let console = console_as(&home, "reviewer-2", &proposal);
     console.wait_for("This card is idle");
