@@ -3,8 +3,8 @@
 use super::clock::{Clock, brief};
 use super::document::{Document, Role, Text, Tone};
 use super::text::{count, name};
-use super::values::{bare, inline, path, transition};
-use crate::model::action::{Action, RecoveryMode};
+use super::values::{inline, path, transition};
+use crate::model::action::{Action, RecoveryMode, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::proposal::{Proposal, Relation, State};
@@ -120,7 +120,7 @@ fn target(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
         ids if ids.len() > IDS_ON_ONE_LINE => {
             parts.push(format!("{}, all listed below", count(ids.len(), "target")))
         }
-        ids => parts.extend(ids.iter().map(|id| name(&bare(id)).into_owned())),
+        ids => parts.extend(ids.iter().map(|id| name(&id_text(id)).into_owned())),
     }
     body.label("Target").field(match (parts.is_empty(), proposal.source.measured_target) {
         (true, _) => Text::new(Tone::Quiet, "(not given)"),

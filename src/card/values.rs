@@ -89,11 +89,6 @@ pub fn change(document: &mut Document, place: Text, old: Option<&Value>, new: Op
     }
 }
 
-/// An id as text: a string as it is, a number in digits.
-pub fn bare(value: &Value) -> String {
-    value.as_str().map_or_else(|| inline(Some(value)).string, str::to_owned)
-}
-
 /// Writes fields as an indented tree.
 #[derive(Clone, Copy)]
 pub struct Tree<'a> {

@@ -82,6 +82,6 @@ pub fn targets(action: &Action, kind: Kind) -> Vec<Value> {
         .iter()
         .cloned()
         .chain(own)
-        .filter(|target| seen.insert(super::values::bare(target)))
+        .filter(|target| seen.insert(crate::model::action::id_text(target)))
         .collect()
 }

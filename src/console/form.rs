@@ -253,12 +253,16 @@ impl<'a> Builder<'a> {
         if let Some(group) =
             value.filter(|value| droppable && (value.is_object() || value.is_array()))
         {
-            let name =
-                ["id", "name"].iter().find_map(|key| group.get(key)).map(crate::card::values::bare);
+            let name = ["id", "name"]
+                .iter()
+                .find_map(|key| group.get(key))
+                .map(crate::model::action::id_text);
             self.add(pointer.clone(), Input::Group(name.unwrap_or_default()), None, true);
         }
         match value {
+            // Too much for a form; `yeanay edit` can still reach it.
             _ if pointer.len() > json::LONG_POINTER => {}
+            Some(Value::Array(list)) if list.len() > crate::model::action::MAX_TARGETS => {}
             Some(Value::Array(_)) if editable && kind == Kind::Shell && pointer == "/argv" => {
                 self.add(pointer, Input::Words, value, false)
             }

@@ -124,7 +124,7 @@ impl Checker {
         let base = detail
             .action
             .base_revision()
-            .map(crate::card::values::bare)
+            .map(crate::model::action::id_text)
             .unwrap_or_else(|| "HEAD".into());
         let commit = git_output(git(&self.folder).args([
             "rev-parse",

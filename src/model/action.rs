@@ -64,6 +64,11 @@ pub fn is_id(value: &Value) -> bool {
     value.is_string() || value.is_i64() || value.is_u64()
 }
 
+/// An id as text: a string as it is, a number in digits.
+pub fn id_text(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), str::to_owned)
+}
+
 pub fn check_target_count(place: &str, count: usize) -> Result<(), Invalid> {
     if count > MAX_TARGETS {
         return Err(Invalid(format!(

@@ -6,7 +6,7 @@ use std::mem::discriminant;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::action::{Action, items};
+use super::action::{Action, id_text, items};
 use super::json::{self, child_pointer, is_within, pointer_steps, type_name};
 use super::kind::Kind;
 use super::policy::schema;
@@ -189,7 +189,7 @@ fn keep_types(pointer: &str, old: &Value, new: &Value) -> Result<(), FieldError>
 /// A record dropped from a batch leaves `target.ids` too. Its id and old values are facts.
 fn follow_records(action: &Action, edited: &mut Value) -> Result<(), FieldError> {
     let facts = |record: &Value| format!("{} {}", record["id"], record["before"]);
-    let id_text = |id: &Value| id.as_str().map_or_else(|| id.to_string(), str::to_owned);
+
     let (old, new) = (items(&action.params()["records"]), items(&edited["params"]["records"]));
     let known: HashSet<_> = old.iter().map(facts).collect();
     if let Some(index) = new.iter().position(|record| !known.contains(&facts(record))) {

@@ -2,8 +2,8 @@
 
 use super::Reading;
 use crate::card::text::{count, name};
-use crate::card::values::{bare, inline};
-use crate::model::action::Action;
+use crate::card::values::inline;
+use crate::model::action::{Action, id_text};
 use crate::model::clip;
 use crate::model::kind::Kind;
 
@@ -24,7 +24,7 @@ impl Reading for General<'_> {
         match self.0.ids() {
             [] if scalars.is_empty() => call,
             [] => format!("{call} with {}", scalars.join(", ")),
-            [id] => format!("{call} on {}", name(&bare(id))),
+            [id] => format!("{call} on {}", name(&id_text(id))),
             ids => format!("{call} on {}", count(ids.len(), "target")),
         }
     }

@@ -8,8 +8,8 @@ use super::{Facts, Reading};
 use crate::analysis::listed;
 use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::text::{count, grouped, name};
-use crate::card::values::{self, Tree, bare, inline, path, transition};
-use crate::model::action::{Action, items};
+use crate::card::values::{self, Tree, inline, path, transition};
+use crate::model::action::{Action, id_text, items};
 use crate::model::detail::Detail;
 use crate::model::edit::differences;
 use crate::model::kind::Kind;
@@ -37,7 +37,7 @@ fn fate(record: &Value) -> Fate {
 }
 
 fn id(record: &Value) -> String {
-    name(&bare(&record["id"])).into_owned()
+    name(&id_text(&record["id"])).into_owned()
 }
 
 impl<'a> Records<'a> {
@@ -105,11 +105,11 @@ impl Reading for Records<'_> {
             "Listed more than once",
             self.records.iter().map(id).filter(|id| !seen.insert(id.clone())).collect(),
         );
-        let targets: HashSet<_> = self.action.ids().iter().map(bare).collect();
+        let targets: HashSet<_> = self.action.ids().iter().map(id_text).collect();
         let stray = self
             .records
             .iter()
-            .filter(|record| !targets.is_empty() && !targets.contains(&bare(&record["id"])));
+            .filter(|record| !targets.is_empty() && !targets.contains(&id_text(&record["id"])));
         warn("Changed, but not among the stated targets", stray.map(id).collect());
     }
 

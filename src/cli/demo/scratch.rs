@@ -7,8 +7,8 @@ use std::{fs, io};
 use anyhow::{Context as _, Result};
 use serde_json::{Map, Value};
 
-use crate::card::values::bare;
 use crate::gates::check::{git, git_output};
+use crate::model::action::id_text;
 use crate::model::action::{Action, items};
 
 const FILES: [(&str, &str); 6] = [
@@ -88,7 +88,7 @@ impl Scratch {
         accounts.extend(
             items(&params["records"])
                 .iter()
-                .map(|record| (bare(&record["id"]), record["after"].clone())),
+                .map(|record| (id_text(&record["id"]), record["after"].clone())),
         );
         accounts.retain(|_, account| !account.is_null());
         Ok(format!("{:#}\n", Value::from(accounts)))

@@ -7,11 +7,11 @@ use super::{bars, list};
 use crate::card::document::{Text, Tone};
 use crate::card::layout::{Layout, Row, WIDE_ENOUGH_FOR_TWO_SIDES, flow};
 use crate::card::text::{count, grouped, name};
-use crate::card::values::bare;
 use crate::console::intent::Intent;
 use crate::console::message::ShownBody;
 use crate::console::pager::Window;
 use crate::console::state::{CardView, Face, State};
+use crate::model::action::id_text;
 use crate::model::clip;
 
 /// Effect, then target and digest. Menus read back the same rows. With `spare`, the target gets
@@ -24,7 +24,7 @@ pub fn read_back(card: &CardView, width: usize, effect_rows: usize, spare: bool)
     }
     let ids = match action.ids() {
         [] => None,
-        [id] => Some(name(&clip(&bare(id), 200)).into_owned()),
+        [id] => Some(name(&clip(&id_text(id), 200)).into_owned()),
         ids => Some(count(ids.len(), "target")),
     };
     let names: Vec<_> =
