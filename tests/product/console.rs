@@ -51,10 +51,11 @@ fn an_arrival_while_filtering_moves_nothing() {
     three_pending(&home);
     let console = home.console(&[]);
     console.wait_for("3 pending");
-    console.press("/da", "> Call demo.call with name \"data\"");
+    // The filter also searches the random ids, and the quotes keep it from matching one by chance.
+    console.press("/\"da", "> Call demo.call with name \"data\"");
     home.propose(&json!({"action": {"type": "urgent", "params": {"name": "data"}}}));
     console.wait_for("4 pending");
-    console.press("ta", "Filter: data").wait_for("2 matches");
+    console.press("ta", "Filter: \"data").wait_for("2 matches");
     assert!(
         console.screen().contains("> Call demo.call with name \"data\""),
         "{}",
@@ -62,7 +63,7 @@ fn an_arrival_while_filtering_moves_nothing() {
     );
     console.wait_for("1 over budget");
     console
-        .press("\x15omga", "no \"omga\"; loose matches")
+        .press("\x15omga\"", r#"no "omga\""; loose matches"#)
         .wait_for("> Call demo.call with name \"omega\"");
     assert_eq!(home.list(&[]).len(), 4);
 }
