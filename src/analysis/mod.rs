@@ -35,6 +35,11 @@ impl Finding {
     }
 }
 
+/// The items of a JSON list; nothing for any other value.
+pub fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// At most `limit` characters of `text`, ending in an ellipsis if any were cut.
 pub fn clip(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

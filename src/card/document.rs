@@ -219,7 +219,7 @@ impl Document {
     /// Labels the next line.
     pub fn label(&mut self, label: &'static str) -> &mut Self {
         self.labels.pop_if(|(line, _)| *line == self.lines.len());
-        self.labels.push((self.lines.len(), label));
+        self.labels.extend((!label.is_empty()).then_some((self.lines.len(), label)));
         self
     }
 
@@ -227,7 +227,9 @@ impl Document {
         self.push(Role::Field, text);
     }
 
+    /// Ends a group of lines, and drops a label that no line took.
     pub fn blank(&mut self) {
+        self.label("");
         if self.lines.last().is_some_and(|line| line.role != Role::Blank) {
             self.push_raw(Role::Blank, "", [0; 2]);
         }

@@ -96,12 +96,12 @@ impl Card {
             body.label(label);
             facts.iter().for_each(|fact| body.field(Text::new(tone, fact)));
         }
-        body.label("").blank();
+        body.blank();
 
         reading.summary(detail, &mut body);
         let others = Others::new(detail, reading.kind());
         others.summary(&mut body);
-        body.label("").blank();
+        body.blank();
         context::answers(&mut body, detail, clock);
         others.details(&mut body);
         reading.details(detail, &mut body);

@@ -41,6 +41,11 @@ pub fn escape(c: char) -> String {
 pub fn glyphs(text: &str) -> Vec<Glyph<'_>> {
     /// More accents than any script needs would spill over the neighbouring lines.
     const LONGEST_CLUSTER: usize = 8;
+    if is_printable_ascii(text) {
+        let glyph =
+            |at| Glyph { at, shown: Cow::Borrowed(&text[at..=at]), width: 1, escaped: false };
+        return (0..text.len()).map(glyph).collect();
+    }
     let mut glyphs = Vec::with_capacity(text.len());
     let mut push = |at: usize, cluster: &'_ str| {
         let plain = |shown: &str| shown.width() > 0 && !shown.contains(is_hidden);
@@ -57,11 +62,6 @@ pub fn glyphs(text: &str) -> Vec<Glyph<'_>> {
             keep(at + offset, c.len_utf8(), plain(&cluster[offset..offset + c.len_utf8()]));
         }
     };
-    if is_printable_ascii(text) {
-        let glyph =
-            |at| Glyph { at, shown: Cow::Borrowed(&text[at..=at]), width: 1, escaped: false };
-        return (0..text.len()).map(glyph).collect();
-    }
     text.grapheme_indices(true).for_each(|(at, cluster)| push(at, cluster));
     glyphs
 }

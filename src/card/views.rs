@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::diff::Comparison;
 use super::document::{Document, Role, Text, Tone};
 use super::values::{change, path};
-use crate::model::action::{Action, items};
+use crate::model::action::{Action, id_text};
 use crate::model::detail::Detail;
 use crate::model::edit::differences;
-use crate::model::kind::{self, Kind};
+use crate::model::kind::Kind;
 
 /// The JSON that the digest covers, indented.
 pub fn raw(action: &Action) -> Document {
@@ -52,36 +52,12 @@ pub fn changes(detail: &Detail) -> Document {
 
 /// Everything that the action names as a target, each once: `target.ids`, then its own list.
 pub fn targets(action: &Action, kind: Kind) -> Vec<Value> {
-    let params = action.params();
-    let own: Vec<Value> = match kind {
-        Kind::Records => {
-            items(&params["records"]).iter().map(|record| record["id"].clone()).collect()
-        }
-        Kind::Message => kind::RECIPIENT_FIELDS
-            .iter()
-            .flat_map(|field| kind::strings(&params[field]))
-            .map(Value::from)
-            .collect(),
-        Kind::Patch => {
-            let patch = crate::analysis::patch::parse(params["patch"].as_str().unwrap_or_default());
-            patch.files.iter().map(|file| file.path().into()).collect()
-        }
-        Kind::Terraform => {
-            let resources = crate::analysis::plan::resources(&params["plan"]["resource_changes"]);
-            resources
-                .iter()
-                .filter(|resource| resource.does_anything())
-                .map(|resource| resource.address.into())
-                .collect()
-        }
-        _ => Vec::new(),
-    };
     let mut seen = std::collections::HashSet::new();
     action
         .ids()
         .iter()
         .cloned()
-        .chain(own)
-        .filter(|target| seen.insert(crate::model::action::id_text(target)))
+        .chain(kind.targets(action.params()))
+        .filter(|target| seen.insert(id_text(target)))
         .collect()
 }

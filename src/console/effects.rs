@@ -12,6 +12,7 @@ use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
 use crate::card::{Card, highlight, views};
+use crate::model::kind::patch_text;
 use crate::model::proposal::Proposal;
 use crate::queue::{self, Detail, Error, Review};
 
@@ -64,7 +65,7 @@ impl Effects {
     }
 }
 
-pub(super) async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Proposal> {
+async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Proposal> {
     match change {
         Change::Claim { lasts, take_over } => queue.claim(id, *lasts, *take_over).await,
         Change::Release => queue.release(id).await,
@@ -75,7 +76,7 @@ pub(super) async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue
 }
 
 /// Failures of minor reads give no message: the watch reports a queue that is down.
-pub(super) async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
+async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
     Some(match effect {
         Effect::Watch(seen) => Message::Changed(queue.watch(seen).await),
         Effect::LoadPage(query) => {
@@ -117,9 +118,7 @@ async fn load_card(queue: &dyn Review, id: &str) -> queue::Result<Box<(Detail, C
     let detail = queue.detail(id).await?;
     if detail.action.params()["patch"].is_string() {
         let action = detail.action.clone();
-        spawn_blocking(move || {
-            highlight::rehearse(action.params()["patch"].as_str().unwrap_or_default())
-        });
+        spawn_blocking(move || highlight::rehearse(patch_text(action.params())));
     }
     let built = spawn_blocking(move || {
         let card = Card::new(&detail, &Clock::local(queue::now()));

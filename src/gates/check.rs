@@ -12,7 +12,7 @@ use tokio::process::Command;
 use super::{digest_of_file, exit_code};
 use crate::model::attestation::{Envelope, Findings, Report};
 use crate::model::checks::Check;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, patch_text};
 use crate::model::proposal::State;
 use crate::model::{Invalid, json};
 use crate::queue::{self, Attest, Detail, Propose, now};
@@ -153,7 +153,7 @@ impl Checker {
         ]))
         .await?;
         git_output(git(&tree).args(["checkout", "--quiet", "--detach", &commit])).await?;
-        fs::write(&patch, detail.action.params()["patch"].as_str().unwrap_or_default())?;
+        fs::write(&patch, patch_text(detail.action.params()))?;
         let mut apply = git(&tree);
         apply
             .args(["apply", "--index", "--whitespace=nowarn"])

@@ -46,13 +46,16 @@ pub async fn obtain(
     let proposed =
         answers.pop().ok_or_else(|| Error::Unavailable("the queue gave no answer".into()))??;
     let id = &proposed.proposal.id;
-    if proposed.proposal.state == State::Pending {
+    let is_pending = proposed.proposal.state == State::Pending;
+    if is_pending {
         waiting(&proposed);
     }
+    let decided =
+        async { if is_pending { queue.wait(id, None).await } else { Ok(proposed.clone()) } };
     let approved = tokio::select! {
         biased;
         why = cancelled => return Err(queue.withdraw(id, &why).await?.wrong_state("was cancelled").into()),
-        decided = queue.wait(id, None) => decided?,
+        decided = decided => decided?,
         // A retry may be waiting on a proposal whose deadline is another process's.
         () = until(source.gives_up_at) => return Err(queue.status(id).await?.proposal.wrong_state("reached the timeout").into()),
     };

@@ -9,6 +9,8 @@ use super::digest::Digest;
 use super::shape::{self, BOOLEAN, Field, NAME, OBJECT, Shape, TEXT, optional, required};
 use super::{Invalid, keywords};
 
+pub use crate::analysis::items;
+
 pub const MAX_TARGETS: usize = 100_000;
 
 keywords! {
@@ -156,11 +158,6 @@ impl Action {
         let recovery = &self.json["recovery"];
         Some((RecoveryMode::deserialize(&recovery["mode"]).ok()?, recovery["how"].as_str()))
     }
-}
-
-/// The items of a list; nothing for any other value.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl PartialEq for Action {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::action::{Action, id_text, items};
 use super::json::{self, child_pointer, is_within, pointer_steps, type_name};
-use super::kind::Kind;
+use super::kind::{Kind, patch_text};
 use super::policy::schema;
 use super::secrets;
 
@@ -126,7 +126,7 @@ pub fn apply(
 }
 
 fn unread_lines(params: &Value) -> usize {
-    crate::analysis::patch::parse(params["patch"].as_str().unwrap_or_default()).not_analysed()
+    crate::analysis::patch::parse(patch_text(params)).not_analysed()
 }
 
 fn assign(

@@ -7,7 +7,7 @@ use super::shape::{
     self, ANY, BOOLEAN, Field, OBJECT, Shape, TEXT, is_list_of, optional, required,
 };
 use super::{Invalid, keywords, secrets};
-use crate::analysis::plan;
+use crate::analysis::{patch, plan};
 
 keywords! {
     Kind {
@@ -125,26 +125,43 @@ impl Kind {
         }
     }
 
-    /// The length of the params' own list of targets.
-    pub fn target_count(self, params: &Value) -> usize {
+    /// The params' own list of targets. The general kind knows of none.
+    pub fn targets(self, params: &Value) -> Vec<Value> {
         match self {
-            Self::Records => items(&params["records"]).len(),
-            Self::Message => {
-                RECIPIENT_FIELDS.iter().map(|field| strings(&params[field]).count()).sum()
+            Self::Records => {
+                items(&params["records"]).iter().map(|record| record["id"].clone()).collect()
             }
-            Self::Patch => {
-                crate::analysis::patch::parse(params["patch"].as_str().unwrap_or_default())
-                    .files
-                    .len()
-            }
-            Self::General => longest_list(params),
-            Self::Terraform => plan::resources(&params["plan"]["resource_changes"])
+            Self::Message => RECIPIENT_FIELDS
                 .iter()
-                .filter(|resource| resource.does_anything())
-                .count(),
-            Self::Shell | Self::FileWrite | Self::Sql | Self::Http => 0,
+                .flat_map(|field| strings(&params[field]))
+                .map(Value::from)
+                .collect(),
+            Self::Patch => patch::parse(patch_text(params))
+                .files
+                .iter()
+                .map(|file| file.path().into())
+                .collect(),
+            Self::Terraform => {
+                let resources = plan::resources(&params["plan"]["resource_changes"]);
+                resources
+                    .iter()
+                    .filter(|resource| resource.does_anything())
+                    .map(|resource| resource.address.into())
+                    .collect()
+            }
+            Self::Shell | Self::FileWrite | Self::Sql | Self::Http | Self::General => Vec::new(),
         }
     }
+
+    /// For the general kind, any list may be one of targets, so the longest counts.
+    pub fn target_count(self, params: &Value) -> usize {
+        if self == Self::General { longest_list(params) } else { self.targets(params).len() }
+    }
+}
+
+/// The `patch` param; empty if there is none.
+pub fn patch_text(params: &Value) -> &str {
+    params["patch"].as_str().unwrap_or_default()
 }
 
 /// A string, or the strings in a list.

@@ -75,8 +75,6 @@ pub trait Attest: Send + Sync {
 /// What reviewers may do.
 #[async_trait]
 pub trait Review: Send + Sync {
-    fn reviewer(&self) -> &str;
-
     async fn page(&self, query: &Query) -> Result<Page>;
 
     async fn totals(&self) -> Result<Totals>;

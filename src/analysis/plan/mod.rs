@@ -6,6 +6,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
+use super::items;
+
 /// In the order that a card lists them: what destroys comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -46,14 +48,10 @@ pub struct Provisioner<'a> {
     pub expressions: &'a Value,
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 impl Step {
     /// Only `actions` is trusted: a forget, for one, gives a deletion as its reason.
     pub fn of(change: &Value) -> Self {
-        let actions: Vec<_> = list(&change["actions"])
+        let actions: Vec<_> = items(&change["actions"])
             .iter()
             .map(|action| action.as_str().unwrap_or_default())
             .collect();
@@ -85,7 +83,7 @@ pub fn resources(entries: &Value) -> Vec<Resource<'_>> {
             json,
         }
     }
-    let mut resources: Vec<_> = list(entries).iter().map(resource).collect();
+    let mut resources: Vec<_> = items(entries).iter().map(resource).collect();
     resources.sort_by_key(|resource| resource.step);
     resources
 }
@@ -107,9 +105,9 @@ impl<'a> Resource<'a> {
     /// The attributes that force its replacement.
     pub fn forced_by(&self) -> Vec<Vec<String>> {
         let step = |step: &Value| step.as_str().map_or_else(|| step.to_string(), str::to_owned);
-        list(&self.json["change"]["replace_paths"])
+        items(&self.json["change"]["replace_paths"])
             .iter()
-            .map(|path| list(path).iter().map(step).collect())
+            .map(|path| items(path).iter().map(step).collect())
             .collect()
     }
 }
@@ -150,7 +148,7 @@ fn compare<'a>(
         .filter_map(Value::as_object)
         .flat_map(|fields| fields.keys())
         .collect();
-    let length = present().chain([unknown]).map(|value| list(value).len()).max().unwrap_or(0);
+    let length = present().chain([unknown]).map(|value| items(value).len()).max().unwrap_or(0);
     let mut descend = |step: String,
                        child: &dyn Fn(&'a Value) -> Option<&'a Value>,
                        unknown: &Value| {
@@ -175,13 +173,13 @@ pub fn provisioners<'a>(plan: &'a Value, resources: &[Resource<'a>]) -> Vec<Prov
     let mut declared = HashMap::new();
     let mut modules = vec![(String::new(), &plan["configuration"]["root_module"])];
     while let Some((prefix, module)) = modules.pop() {
-        for resource in list(&module["resources"])
+        for resource in items(&module["resources"])
             .iter()
-            .filter(|resource| !list(&resource["provisioners"]).is_empty())
+            .filter(|resource| !items(&resource["provisioners"]).is_empty())
         {
             declared.insert(
                 format!("{prefix}{}", resource["address"].as_str().unwrap_or_default()),
-                list(&resource["provisioners"]),
+                items(&resource["provisioners"]),
             );
         }
         let calls = module["module_calls"].as_object().into_iter().flatten();

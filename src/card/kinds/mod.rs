@@ -11,7 +11,7 @@ mod sql;
 mod terraform;
 
 use super::document::{Document, Role, Text, Tone};
-use super::text::count;
+use super::text::{count, name};
 use super::values::is_brief_text;
 use crate::analysis::{Finding, Weight};
 use crate::model::action::Action;
@@ -59,6 +59,11 @@ impl Facts {
             }
         }
     }
+}
+
+/// ` in billing`, to end an effect; nothing if the action names no system.
+fn place(preposition: &str, action: &Action) -> String {
+    action.system().map(|system| format!(" {preposition} {}", name(system))).unwrap_or_default()
 }
 
 /// The findings that are neither dangers nor warnings. The text that they come from is shown whole.

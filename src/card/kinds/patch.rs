@@ -1,6 +1,6 @@
 //! `repo.patch`: the files that a patch changes, then its diff.
 
-use super::{Facts, Reading};
+use super::{Facts, Reading, place};
 use crate::analysis::patch::{self, File, Role as Part, SUBMODULE, SYMLINK};
 use crate::card::diff::{self, Hunks};
 use crate::card::document::{Document, Role, Text, Tone};
@@ -8,7 +8,7 @@ use crate::card::text::{count, grouped, name};
 use crate::card::values::inline;
 use crate::model::action::Action;
 use crate::model::detail::Detail;
-use crate::model::kind::Kind;
+use crate::model::kind::{Kind, patch_text};
 
 const FILES_IN_SUMMARY: usize = 8;
 
@@ -20,7 +20,7 @@ pub struct Patch<'a> {
 
 impl<'a> Patch<'a> {
     pub fn new(action: &'a Action) -> Self {
-        let text = action.params()["patch"].as_str().unwrap_or_default();
+        let text = patch_text(action.params());
         Self { action, text, parsed: patch::parse(text) }
     }
 
@@ -135,8 +135,7 @@ impl Reading for Patch<'_> {
     fn effect(&self) -> String {
         let files = &self.parsed.files;
         let deleted = files.iter().filter(|file| file.new_path.is_none()).count();
-        let place =
-            self.action.system().map(|system| format!(" in {}", name(system))).unwrap_or_default();
+        let place = place("in", self.action);
         let effect = match files.as_slice() {
             [] => return format!("Apply a patch that was not analysed{place}"),
             [file] if file.old_path.is_none() => format!("Create {}{place}", name(file.path())),

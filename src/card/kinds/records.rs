@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Facts, Reading};
+use super::{Facts, Reading, place};
 use crate::analysis::listed;
 use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::text::{count, grouped, name};
@@ -68,8 +68,7 @@ impl Reading for Records<'_> {
     }
 
     fn effect(&self) -> String {
-        let place =
-            self.action.system().map(|system| format!(" in {}", name(system))).unwrap_or_default();
+        let place = place("in", self.action);
         match self.records {
             [] => format!("Change no records{place}"),
             [record] if fate(record) == Fate::Deleted => {

@@ -1,6 +1,6 @@
 //! `sql.exec`: statements for a database.
 
-use super::{Facts, Passage, Reading, write_notes};
+use super::{Facts, Passage, Reading, place, write_notes};
 use crate::analysis::listed;
 use crate::analysis::sql::{self, Analysis, Statement};
 use crate::card::document::{Document, Role, Text, Tone};
@@ -65,8 +65,7 @@ impl Reading for Sql<'_> {
     fn effect(&self) -> String {
         let statements = &self.analysis.statements;
         let writes: Vec<_> = statements.iter().flat_map(|statement| &statement.writes).collect();
-        let place =
-            self.action.system().map(|system| format!(" in {}", name(system))).unwrap_or_default();
+        let place = place("in", self.action);
         let understood =
             !statements.is_empty() && statements.iter().all(|statement| statement.analysed);
         match (&writes[..], &statements[..]) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Facts, Reading};
+use super::{Facts, Reading, place};
 use crate::analysis::listed;
 use crate::analysis::plan::{self, Attribute, Resource, Step};
 use crate::card::document::{Document, Role, Text, Tone};
@@ -72,8 +72,7 @@ impl Reading for Terraform<'_> {
     }
 
     fn effect(&self) -> String {
-        let place =
-            self.action.system().map(|system| format!(" to {}", name(system))).unwrap_or_default();
+        let place = place("to", self.action);
         let tallies: Vec<_> = self.tallies().into_iter().map(|(tally, _)| tally).collect();
         match tallies.is_empty() {
             _ if !self.is_understood() => format!("Apply a plan that was not analysed{place}"),

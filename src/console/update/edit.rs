@@ -144,12 +144,11 @@ impl State {
                 self.layer = None;
                 self.say(Tone::Danger, format!("Not saved: {error}"));
             }
-            (Err(error), Some(layer)) => {
-                if let Layer::Form(form) = layer {
-                    form.saving = false;
-                    show_error(form, error);
-                }
+            (Err(error), Some(Layer::Form(form))) => {
+                form.saving = false;
+                show_error(form, error);
             }
+            (Err(_), Some(_)) => {}
         }
     }
 }

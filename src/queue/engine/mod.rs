@@ -17,7 +17,7 @@ use super::search::Index;
 use super::{Error, PolicyFile, Result, now};
 use crate::model::Invalid;
 use crate::model::lifecycle::Command;
-use crate::model::proposal::Proposal;
+use crate::model::proposal::{Proposal, Session};
 use crate::model::time::Time;
 use crate::store::{self, Payload, Row, Snapshot, Store, Writer};
 
@@ -112,6 +112,10 @@ impl Engine {
 
     async fn attempt<T>(&self, work: impl Future<Output = Attempt<T>>) -> Result<T> {
         work.await.map_err(|fault| fault.at(&self.shared.path))
+    }
+
+    async fn session(&self) -> Attempt<Session> {
+        Ok(self.shared.presence.session().await?)
     }
 
     async fn lock(&self, id: &str) -> Attempt<Locked> {

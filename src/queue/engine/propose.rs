@@ -21,7 +21,7 @@ const MAX_DETAIL_CHARS: usize = 2000;
 
 impl Engine {
     async fn session_if(&self, hold: bool) -> Attempt<Option<Session>> {
-        Ok(if hold { Some(self.shared.presence.session().await?) } else { None })
+        Ok(if hold { Some(self.session().await?) } else { None })
     }
 }
 

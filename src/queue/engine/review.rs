@@ -26,10 +26,6 @@ const MAX_MESSAGE_BYTES: usize = 4000;
 
 #[async_trait]
 impl Review for Engine {
-    fn reviewer(&self) -> &str {
-        &self.actor
-    }
-
     async fn page(&self, query: &Query) -> Result<Page> {
         self.attempt(async {
             let mut page = if query.filter.trim().is_empty() {
@@ -103,12 +99,12 @@ impl Review for Engine {
     }
 
     async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal> {
-        let session = self.attempt(async { Ok(self.shared.presence.session().await?) }).await?;
+        let session = self.attempt(self.session()).await?;
         self.change(id, Command::Claim { session, until: now() + lasts, take_over }, None).await
     }
 
     async fn release(&self, id: &str) -> Result<Proposal> {
-        let session = self.attempt(async { Ok(self.shared.presence.session().await?) }).await?;
+        let session = self.attempt(self.session()).await?;
         self.change(id, Command::Release { session }, None).await
     }
 
