@@ -1,6 +1,7 @@
 //! The insides of the `yeanay` program. They are not a stable interface; see docs/architecture.md.
 
 pub mod analysis;
+pub mod backends;
 pub mod card;
 pub mod cli;
 pub mod console;

@@ -12,7 +12,8 @@ pub fn summary(body: &mut Document, checks: &[Check]) {
     if checks.is_empty() {
         body.field(Text::new(Tone::Quiet, "(none ran)"));
     }
-    for check in checks {
+    let folded = folded(checks);
+    for check in checks.iter().filter(|check| folded.is_empty() || !is_reported_pass(check)) {
         let (word, tone) = match check.status {
             CheckStatus::Passed => ("PASSED", Tone::Good),
             CheckStatus::Failed => ("FAILED", Tone::Danger),
@@ -31,7 +32,7 @@ pub fn summary(body: &mut Document, checks: &[Check]) {
             (None, Some(doubt)) => line.plain(format!(": {doubt}")),
             (None, None) => line,
         };
-        body.field(line);
+        body.field(line.then(reporter(check)));
         let Some(Report { findings, .. }) = &check.report else { continue };
         if let Some(parity) = &findings.parity {
             let (mismatches, intended) = (
@@ -59,10 +60,38 @@ pub fn summary(body: &mut Document, checks: &[Check]) {
             );
         }
     }
+    if !folded.is_empty() {
+        let passes = format!("  {}, listed below", count(folded.len(), "reported check"));
+        body.field(Text::new(Tone::Good, "PASSED").plain(passes));
+    }
+}
+
+fn is_reported_pass(check: &Check) -> bool {
+    check.reported_by.is_some() && check.status == CheckStatus::Passed
+}
+
+/// A backend's passes, when they are so many that they would push the card's other answers away.
+fn folded(checks: &[Check]) -> Vec<&Check> {
+    const MOST: usize = 4;
+    let passes: Vec<_> = checks.iter().filter(|check| is_reported_pass(check)).collect();
+    if passes.len() > MOST { passes } else { Vec::new() }
+}
+
+/// What a backend adds, and its name. Nothing for any other check.
+fn reporter(check: &Check) -> Text {
+    let remark = check.remark.as_ref().map(|remark| format!(": {}", quoted(&clip(remark, 200))));
+    let source = check.reported_by.as_ref().map(|source| format!(" (reported by {source})"));
+    Text::from(remark.unwrap_or_default()).quiet(source.unwrap_or_default())
 }
 
 /// Each attested run: its command, the end of its output and its parity cases.
 pub fn details(body: &mut Document, checks: &[Check]) {
+    if let passes @ [_, ..] = folded(checks).as_slice() {
+        body.heading(Text::new(Tone::Heading, "Reported checks that passed"));
+        passes.iter().for_each(|check| {
+            body.push(Role::Item, Text::from(title(check)).then(reporter(check)))
+        });
+    }
     for (check, report) in checks.iter().filter_map(|check| Some((check, check.report.as_ref()?))) {
         body.heading(
             Text::new(Tone::Heading, format!("Check {}", title(check)))

@@ -7,6 +7,7 @@ use super::values::{inline, path, transition};
 use crate::model::action::{Action, RecoveryMode, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
+use crate::model::policy::Verdict;
 use crate::model::proposal::{Proposal, Relation, State};
 
 const CLAIM: &str = " (agent's claim)";
@@ -64,9 +65,10 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
         body.label("Earlier")
             .field(Text::new(if earlier.overruled { Tone::Warning } else { Tone::Plain }, text));
     }
-    if proposal.state == State::Pending {
-        body.label("If ignored")
-            .field(format!("expires {}; nothing runs", clock.time(proposal.expires_at)));
+    if let (Some(ticket), Some(brief)) = (&proposal.ticket, &detail.brief) {
+        super::backend::answers(body, proposal, ticket, brief, clock);
+    } else if let Some(expiry) = proposal.expires_at.filter(|_| proposal.state == State::Pending) {
+        body.label("If ignored").field(format!("expires {}; nothing runs", clock.time(expiry)));
         let runner = if proposal.source.executes {
             "the gate runs exactly this"
         } else {
@@ -122,14 +124,20 @@ fn target(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
         }
         ids => parts.extend(ids.iter().map(|id| name(&id_text(id)).into_owned())),
     }
-    body.label("Target").field(match (parts.is_empty(), proposal.source.measured_target) {
-        (true, _) => Text::new(Tone::Quiet, "(not given)"),
-        (false, measured) => Text::from(parts.join(" · ")).quiet(if measured {
-            " (measured by the gate)"
-        } else {
-            CLAIM
-        }),
+    body.label("Target").field(match parts.is_empty() {
+        true => Text::new(Tone::Quiet, "(not given)"),
+        false if proposal.source.measured_target && proposal.ticket.is_none() => {
+            Text::from(parts.join(" · ")).quiet(" (measured by the gate)")
+        }
+        false => Text::from(parts.join(" · ")).quiet(on_whose_word(proposal)),
     });
+}
+
+fn on_whose_word(proposal: &Proposal) -> String {
+    proposal
+        .ticket
+        .as_ref()
+        .map_or(CLAIM.to_owned(), |ticket| format!(" (from {})", ticket.product))
 }
 
 pub fn all_targets(body: &mut Document, action: &Action) {
@@ -189,6 +197,9 @@ fn asker(body: &mut Document, proposal: &Proposal) {
     let gate = format!("through `{}`", proposal.source.gate);
     body.label("Asked by").field(match parts.is_empty() {
         true => Text::from(format!("an unnamed agent, {gate}")),
+        false if proposal.ticket.is_some() => {
+            Text::from(parts.join(", ")).quiet(on_whose_word(proposal))
+        }
         false => Text::from(parts.join(", ")).quiet(CLAIM).plain(format!(" {gate}")),
     });
     let ruling = &proposal.ruling;
@@ -196,5 +207,11 @@ fn asker(body: &mut Document, proposal: &Proposal) {
         .policy_version
         .as_ref()
         .map(|version| format!(" (policy {version}, {})", ruling.rule));
-    body.label("Because").field(Text::from(&ruling.because).quiet(version.unwrap_or_default()));
+    let because = match (&proposal.ticket, ruling.verdict) {
+        (Some(ticket), Verdict::Auto | Verdict::Refuse) if proposal.presented_at.is_some() => {
+            format!("{} asks for a person's decision; {}", ticket.backend, ruling.because)
+        }
+        _ => ruling.because.clone(),
+    };
+    body.label("Because").field(Text::from(because).quiet(version.unwrap_or_default()));
 }

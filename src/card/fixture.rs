@@ -60,8 +60,10 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
     });
     let (rationale, guidance) =
         (submission.rationale.clone(), policy.guidance(action.type_name(), &source));
-    let (headline, submission) =
-        (super::headline(&action, &terms), Submission { action: action.clone(), ..submission });
+    let (headline, submission) = (
+        super::headline(&action, &terms, None),
+        Submission { action: action.clone(), ..submission },
+    );
     let entry = Entry {
         submission,
         defaulted,
@@ -70,9 +72,10 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
         proposer: "propose/".into(),
         source,
         waiter: None,
+        mirrors: None,
     };
     let mut proposal = entry.proposal(action.digest().hex()[8..20].to_owned(), ruling, None, NOW);
-    proposal.enter(NOW);
+    proposal.enter(true, NOW);
     let blocker = blocker(policy, &proposal, &action, &checks, NOW);
     Detail {
         proposal,
@@ -84,5 +87,6 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
         guidance,
         blocker,
         note: None,
+        brief: None,
     }
 }

@@ -1,5 +1,6 @@
 //! Turns a proposal into a card: plain data that says what an action does, facts before claims.
 
+pub mod backend;
 mod checks;
 pub mod clock;
 mod context;
@@ -30,6 +31,7 @@ use crate::model::action::Action;
 use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
+use crate::model::mirrored::Ticket;
 use crate::model::policy::Terms;
 use crate::model::proposal::{Headline, State};
 
@@ -50,19 +52,22 @@ pub struct Card {
 }
 
 /// What a list shows of an action.
-pub fn headline(action: &Action, terms: &Terms) -> Headline {
+pub fn headline(action: &Action, terms: &Terms, ticket: Option<&Ticket>) -> Headline {
     Headline {
-        effect: effect(action, terms, || kinds::read(action, terms.kind).effect()),
+        effect: effect(action, terms, ticket, || kinds::read(action, terms.kind).effect()),
         system: action.system().map(str::to_owned),
         environment: action.environment().map(str::to_owned),
     }
 }
 
-fn effect(action: &Action, terms: &Terms, by_kind: impl FnOnce() -> String) -> String {
-    let effect = terms
-        .effect
-        .as_ref()
-        .map_or_else(by_kind, |template| effect::fill(template, action.params()));
+fn effect(
+    action: &Action,
+    terms: &Terms,
+    ticket: Option<&Ticket>,
+    by_kind: impl FnOnce() -> String,
+) -> String {
+    let by_policy = terms.effect.as_ref().map(|template| effect::fill(template, action.params()));
+    let effect = by_policy.or_else(|| ticket?.title.clone()).unwrap_or_else(by_kind);
     clip(&effect, LONGEST_EFFECT)
 }
 
@@ -72,6 +77,7 @@ impl Card {
         let reading = kinds::read(action, proposal.terms.kind);
         let mut facts = Facts::default();
         reading.facts(detail, &mut facts);
+        detail.brief.iter().for_each(|brief| backend::facts(brief, &mut facts));
         facts.warnings.extend(hidden_character_warning(action.json()));
         if !proposal.terms.registered && proposal.terms.kind == Kind::General {
             facts.warn(format!(
@@ -83,12 +89,8 @@ impl Card {
 
         let mut body = Document::default();
         context::standing(&mut body, detail, clock);
-        if let Some(blocker) = detail.blocker.as_ref().filter(|_| proposal.state == State::Pending)
-        {
-            body.label(BLOCKED).field(
-                Text::new(Tone::Strong, format!("Cannot be approved: {blocker}"))
-                    .quiet(". It can be rejected."),
-            );
+        if proposal.state == State::Pending {
+            blockers(&mut body, detail);
         }
         for (label, tone, facts) in
             [(DANGER, Tone::Danger, &dangers), (WARNING, Tone::Warning, &warnings)]
@@ -117,10 +119,28 @@ impl Card {
             body.block(Role::Prose, rationale, "");
         }
         Self {
-            effect: effect(action, &proposal.terms, || reading.effect()),
+            effect: effect(action, &proposal.terms, proposal.ticket.as_ref(), || reading.effect()),
             dangers,
             warnings,
             body,
+        }
+    }
+}
+
+fn blockers(body: &mut Document, detail: &Detail) {
+    let strong = |text: String| Text::new(Tone::Strong, text);
+    body.label(BLOCKED);
+    match (detail.blocker.as_deref(), detail.cannot_reject()) {
+        (Some(why), None) => {
+            body.field(strong(format!("Cannot be approved: {why}")).quiet(". It can be rejected."))
+        }
+        (Some(why), Some(same)) if why == same => {
+            body.field(strong(format!("Cannot be decided here: {why}")))
+        }
+        (approve, reject) => {
+            for (act, why) in [("approved", approve), ("rejected", reject)] {
+                why.inspect(|why| body.field(strong(format!("Cannot be {act}: {why}"))));
+            }
         }
     }
 }

@@ -294,6 +294,9 @@ fn hostile_proposal(kind: Kind, text: &str, other: &str) -> Value {
         Kind::Terraform => {
             json!({"plan": {"format_version": "1.2", "resource_changes": [resource], "output_changes": {text: change}}})
         }
+        Kind::Deployment => {
+            json!({"sha": text, "ref": other, "workflow": text, "base": other, "commits": [text], "patch": other})
+        }
         Kind::General => json!({}),
     };
     params[text] = json!({other: [text, {text: other}]});

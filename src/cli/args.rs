@@ -29,6 +29,12 @@ pub struct Cli {
 pub enum Entry {
     /// Open the console on a throwaway queue with sample agents
     Demo,
+    /// Store a backend's secret in the keyring; it is read from the terminal, or standard input
+    Login { name: String },
+    /// Take a backend's secret out of the keyring
+    Logout { name: String },
+    /// Check the configuration, policy, queue, keyring and each backend
+    Doctor,
     #[command(flatten)]
     OnQueue(Command),
 }
@@ -49,7 +55,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List pending proposals, most urgent first
+    /// List pending proposals, most urgent first; exits 1 if a backend could not be read
     List {
         /// Follow them with the history
         #[arg(long)]
@@ -133,6 +139,64 @@ pub enum Command {
     },
     /// Run a check on a pending proposal and attach its signed result
     Check(Check),
+    /// Add, list or remove the systems whose pending approvals join the queue
+    #[command(subcommand)]
+    Backend(BackendCommand),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum BackendCommand {
+    /// Add a backend to config.toml
+    #[command(
+        after_help = "Examples:\n  yeanay backend add agents --kind langgraph --url http://127.0.0.1:2024\n  \
+        yeanay backend add etl --kind airflow --url https://airflow.example.com --username reviewer\n  \
+        yeanay backend add deploys --kind github --repository example/shop\n  \
+        yeanay backend add infra --kind hcp-terraform --organization example"
+    )]
+    Add(Box<NewBackend>),
+    /// Show each backend's health, and what is stuck there
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove a backend, its secret and its cards; nothing is decided
+    Remove { name: String },
+}
+
+#[derive(Debug, Args)]
+pub struct NewBackend {
+    /// Its name in the header and on cards
+    pub name: String,
+    /// langgraph, airflow, github or hcp-terraform
+    #[arg(long)]
+    pub kind: String,
+    /// Optional for GitHub and HCP Terraform
+    #[arg(long)]
+    pub url: Option<String>,
+    /// Shown on its cards, such as production
+    #[arg(long)]
+    pub environment: Option<String>,
+    /// Read its secret from this variable instead of the keyring
+    #[arg(long, value_name = "VARIABLE")]
+    pub secret_env: Option<String>,
+    /// Read its secret from this command's output instead of the keyring
+    #[arg(long, value_name = "COMMAND")]
+    pub secret_command: Option<String>,
+    /// LangGraph: the header for the secret, if not x-api-key
+    #[arg(long)]
+    pub header: Option<String>,
+    /// Airflow: who logs in; without it, the secret is a token
+    #[arg(long)]
+    pub username: Option<String>,
+    /// GitHub: a repository to watch (repeatable)
+    #[arg(long, value_name = "OWNER/NAME")]
+    pub repository: Vec<String>,
+    /// HCP Terraform: the organization to watch
+    #[arg(long)]
+    pub organization: Option<String>,
+    /// HCP Terraform: only this workspace (repeatable)
+    #[arg(long)]
+    pub workspace: Vec<String>,
 }
 
 #[derive(Debug, Args)]

@@ -5,11 +5,11 @@ use std::{env, fs, io};
 
 use anyhow::Result;
 use etcetera::BaseStrategy as _;
-use serde::Deserialize;
 
+use super::config::{Config, ConfigFile};
+use crate::console::Settings;
 use crate::console::keymap::Keymap;
 use crate::console::theme::{self, Theme};
-use crate::console::{Settings, parse_toml};
 use crate::model::Invalid;
 use crate::model::time::Period;
 use crate::queue::{Engine, PolicyFile};
@@ -17,14 +17,6 @@ use crate::queue::{Engine, PolicyFile};
 pub struct Home {
     config: PathBuf,
     data: PathBuf,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Config {
-    theme: Option<String>,
-    keymap: Option<String>,
-    claim_idle: Option<Period>,
 }
 
 fn variable(name: &str) -> Option<std::ffi::OsString> {
@@ -55,23 +47,32 @@ impl Home {
         if variable("YEANAY_URL").is_some() {
             return Err(Invalid("YEANAY_URL is set, and this version has only the local queue; unset it to use that".into()).into());
         }
-        Ok(Engine::open(&self.data, PolicyFile::open(self.config.join("policy.yaml"))?, &user())
-            .await?)
+        Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
+    }
+
+    pub fn policy_path(&self) -> PathBuf {
+        self.config.join("policy.yaml")
+    }
+
+    pub fn policy(&self) -> Result<PolicyFile> {
+        Ok(PolicyFile::open(self.policy_path())?)
+    }
+
+    pub fn config_file(&self) -> ConfigFile {
+        ConfigFile(self.config.join("config.toml"))
+    }
+
+    pub fn config(&self) -> Result<Config, Invalid> {
+        self.config_file().read()
     }
 
     /// `queue` is its name in the header.
-    pub fn console(&self, queue: &str) -> Result<(Settings, Theme)> {
-        let path = self.config.join("config.toml");
-        let config: Config = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Config::default(),
-            text => parse_toml(
-                &path.display().to_string(),
-                &text.map_err(|error| unreadable(&path, &error))?,
-            )?,
-        };
+    pub fn console(&self, config: &Config, queue: &str) -> Result<(Settings, Theme), Invalid> {
         let mut keymap = Keymap::bundled()?;
-        if let Some(name) = config.keymap.filter(|name| !name.eq_ignore_ascii_case("default")) {
-            let (file, text) = self.read(&name)?;
+        if let Some(name) =
+            config.keymap.as_ref().filter(|name| !name.eq_ignore_ascii_case("default"))
+        {
+            let (file, text) = self.read(name)?;
             keymap = keymap.extend(&file, &text)?;
         }
         let name = config.theme.as_deref().unwrap_or(if variable("NO_COLOR").is_some() {

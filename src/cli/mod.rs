@@ -1,8 +1,12 @@
 //! Arguments, configuration and wiring.
 
 mod args;
+mod backends;
 mod check;
+mod config;
+mod deliver;
 mod demo;
+mod doctor;
 mod documents;
 mod home;
 mod output;
@@ -12,9 +16,11 @@ mod show;
 use std::io::{self, IsTerminal as _};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser as _;
+use tokio::sync::watch;
 
 use self::args::{Cli, Command, Entry};
 use self::home::Home;
@@ -22,6 +28,7 @@ use self::output::{Exit, tell};
 use crate::card::clock::Clock;
 use crate::console::{self, State};
 use crate::gates;
+use crate::model::Invalid;
 use crate::model::proposal::Outcome;
 use crate::queue::{self, Engine, Propose as _, Rejection, Review as _};
 
@@ -58,6 +65,9 @@ async fn dispatch(command: Option<Entry>) -> Result<Exit> {
     let home = Home::find()?;
     let command = match command {
         Some(Entry::Demo) => return demo::run(&home).await,
+        Some(Entry::Login { name }) => return backends::login(&home, &name).await,
+        Some(Entry::Logout { name }) => return backends::logout(&home, &name),
+        Some(Entry::Doctor) => return doctor::run(&home).await,
         Some(Entry::OnQueue(command)) => Some(command),
         None => None,
     };
@@ -71,7 +81,18 @@ async fn dispatch(command: Option<Entry>) -> Result<Exit> {
 }
 
 async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> {
+    // Read before deciding, so that a broken file cannot leave a decision with no way to its backend.
+    let mirrors = match &command {
+        Command::Show { id, .. } | Command::Approve { id, .. } | Command::Reject { id, .. } => {
+            let ticket = queue.proposal(id).await?.ticket;
+            ticket
+                .map(|ticket| Ok::<_, Invalid>((home.config()?.mirrors(queue)?, ticket.backend)))
+                .transpose()?
+        }
+        _ => None,
+    };
     let (changed, format) = match command {
+        Command::Backend(command) => return backends::run(command, home, queue).await,
         Command::Review { id } => {
             return review(home, queue, Some(queue.proposal(&id).await?.id)).await;
         }
@@ -86,8 +107,14 @@ async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> 
         Command::Propose { file, wait, format } => {
             return propose::run(queue, &file, wait, format).await;
         }
-        Command::List { all, format } => return show::list(queue, all, format).await,
+        Command::List { all, format } => {
+            let is_whole = deliver::tell_of(&home.config()?.mirrors(queue)?.refresh(None).await?);
+            return show::list(queue, all, format, is_whole).await;
+        }
         Command::Show { id, targets, format } => {
+            if let Some((mirrors, backend)) = &mirrors {
+                deliver::tell_of(&mirrors.refresh(Some(backend)).await?);
+            }
             return show::show(queue, &id, targets, format).await;
         }
         Command::Check(check) => return check::run(queue, check).await,
@@ -112,21 +139,36 @@ async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> 
             (queue.withdraw(&id, "the proposer took it back").await?, format)
         }
     };
+    let (changed, exit) = match &mirrors {
+        Some((mirrors, _)) => deliver::deliver(mirrors, queue, changed).await?,
+        None => (changed, Exit::DONE),
+    };
     if format.json {
         output::print_json(&mut io::stdout(), &queue.status(&changed.id).await?)?;
     } else {
         output::print_line(&mut io::stdout(), &changed)?;
     }
-    Ok(Exit::DONE)
+    Ok(exit)
 }
 
 async fn review(home: &Home, queue: &Engine, open: Option<String>) -> Result<Exit> {
-    let (settings, theme) = home.console(console::LOCAL)?;
-    console::screen::run(
-        Arc::new(queue.clone()),
-        State::new(settings, Clock::local(queue::now()), open),
-        &theme,
-    )
-    .await?;
+    /// How long quitting waits for decisions that are on their way.
+    const LAST_DELIVERY: Duration = Duration::from_secs(10);
+    let config = home.config()?;
+    let (settings, theme) = home.console(&config, console::LOCAL)?;
+    let (mirrors, (running, stop)) = (config.mirrors(queue)?, watch::channel(()));
+    let health = mirrors.health();
+    let mirroring = tokio::spawn(async move { mirrors.run(stop).await });
+    let state = State::new(settings, Clock::local(queue::now()), open);
+    let ended = console::screen::run(Arc::new(queue.clone()), health.clone(), state, &theme).await;
+    drop(running);
+    let abort = mirroring.abort_handle();
+    let _ = tokio::time::timeout(LAST_DELIVERY, mirroring).await;
+    abort.abort();
+    health
+        .borrow()
+        .iter()
+        .for_each(|health| deliver::tell_of_unconfirmed(&health.name, health.unconfirmed));
+    ended?;
     Ok(Exit::DONE)
 }

@@ -8,6 +8,7 @@ use crate::card::text::visible;
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::checks::Check;
+use crate::model::delivery::Progress;
 use crate::model::digest::Digest;
 use crate::model::edit::Change;
 use crate::model::policy::Ruling;
@@ -118,6 +119,8 @@ pub struct View<'a> {
     blocker: &'a Option<String>,
     decision: &'a Option<Decision>,
     outcome: &'a Option<Outcome>,
+    backend: Option<Mirrored<'a>>,
+    delivery: Option<Progress>,
     ruling: &'a Ruling,
     earlier: &'a Option<Earlier>,
     claimed_by: Option<&'a str>,
@@ -130,8 +133,16 @@ pub struct View<'a> {
     decided_at: Option<Time>,
     executed_at: Option<Time>,
     budget_ends_at: Time,
-    expires_at: Time,
+    expires_at: Option<Time>,
     grant_ends_at: Option<Time>,
+}
+
+#[derive(Serialize)]
+struct Mirrored<'a> {
+    name: &'a str,
+    place: &'a str,
+    call: usize,
+    calls: usize,
 }
 
 impl<'a> View<'a> {
@@ -150,6 +161,13 @@ impl<'a> View<'a> {
             blocker: &detail.blocker,
             decision: &proposal.decision,
             outcome: &proposal.outcome,
+            backend: proposal.ticket.as_ref().map(|ticket| Mirrored {
+                name: &ticket.backend,
+                place: &ticket.place,
+                call: ticket.call + 1,
+                calls: ticket.calls,
+            }),
+            delivery: proposal.progress(),
             ruling: &proposal.ruling,
             earlier: &proposal.earlier,
             claimed_by: proposal.claim.as_ref().map(|claim| claim.by.as_str()),

@@ -12,7 +12,13 @@ use crate::card::{Card, plain, views};
 use crate::model::proposal::{Proposal, State};
 use crate::queue::{Administer, Propose, Review, View, now};
 
-pub async fn list(queue: &(impl Review + Administer), all: bool, format: Format) -> Result<Exit> {
+/// `is_whole` is false when a backend could not be read.
+pub async fn list(
+    queue: &(impl Review + Administer),
+    all: bool,
+    format: Format,
+    is_whole: bool,
+) -> Result<Exit> {
     queue.expire().await?;
     let (mut out, clock, mut listed) = (BufWriter::new(io::stdout()), Clock::local(now()), 0);
     for view in [View::Pending].into_iter().chain(all.then_some(View::History)) {
@@ -44,13 +50,13 @@ pub async fn list(queue: &(impl Review + Administer), all: bool, format: Format)
     match (format.json, listed) {
         (true, 0) => writeln!(out, "[]")?,
         (true, _) => writeln!(out, "\n]")?,
-        (false, 0) => tell(
+        (false, 0) if is_whole => tell(
             "nothing is waiting; send something with `yeanay run -- CMD` or `yeanay propose FILE`",
         ),
         (false, _) => {}
     }
     out.flush()?;
-    Ok(Exit::DONE)
+    Ok(if is_whole { Exit::DONE } else { Exit::FAILURE })
 }
 
 fn table_row(out: &mut impl Write, proposal: &Proposal, clock: &Clock) -> io::Result<()> {
@@ -64,10 +70,13 @@ fn table_row(out: &mut impl Write, proposal: &Proposal, clock: &Clock) -> io::Re
     }
     writeln!(
         out,
-        "{}  {:<9}  {age:<16}  {}",
+        "{}  {:<9}  {age:<16}  {}{}",
         proposal.id,
         proposal.state,
-        visible(&proposal.headline.effect)
+        visible(&proposal.headline.effect),
+        crate::card::backend::origin(proposal)
+            .map(|origin| format!("  ({origin})"))
+            .unwrap_or_default()
     )
 }
 

@@ -11,6 +11,7 @@ use crate::card::document::{Document, Mark};
 use crate::card::layout::Layout;
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
+use crate::model::mirrored::Health;
 use crate::model::proposal::Proposal;
 use crate::model::time::Period;
 use crate::queue::{Detail, Page, Preview, Query, Rejection, Result, Totals, Version, View};
@@ -24,6 +25,7 @@ pub enum Message {
     Changed(Result<Version>),
     Page(Query, Result<Page>),
     Totals(Totals),
+    Backends(Vec<Health>),
     Card(String, Result<Box<(Detail, Card)>>),
     Face(Digest, Face, Document),
     /// The latest record of a proposal.

@@ -4,6 +4,7 @@
 mod effects;
 mod field;
 mod form;
+mod health;
 mod intent;
 pub mod keymap;
 mod list;
@@ -27,7 +28,7 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(file: &str, text: &str) -> Res
     })
 }
 
-fn error_at(file: &str, text: &str, byte: usize, problem: impl std::fmt::Display) -> Invalid {
+pub fn error_at(file: &str, text: &str, byte: usize, problem: impl std::fmt::Display) -> Invalid {
     let line = 1 + text.bytes().take(byte).filter(|byte| *byte == b'\n').count();
     Invalid(format!("{file}, line {line}: {problem}"))
 }

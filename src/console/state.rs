@@ -13,6 +13,7 @@ use crate::card::clock::Clock;
 use crate::card::document::{Text, Tone};
 use crate::card::layout::Layout;
 use crate::model::digest::Digest;
+use crate::model::mirrored::{Health, Outage};
 use crate::model::proposal::{Proposal, State as Stage};
 use crate::model::time::{Period, Time};
 use crate::queue::{Detail, Totals, View};
@@ -34,6 +35,9 @@ pub struct State {
     pub(super) list: List,
     pub(super) totals: Option<Totals>,
     pub(super) outage: Option<Outage>,
+    pub(super) backends: Vec<Health>,
+    /// Decisions made here that are still on their way to a backend.
+    pub(super) deliveries: Vec<Proposal>,
     /// The open card, or else a preview of the selected row's. It lags while the next one loads.
     pub(super) card: Option<CardView>,
     /// The id of the open card.
@@ -61,13 +65,6 @@ pub struct Work {
     pub decorating: bool,
     pub claiming: bool,
     pub totals_at: Time,
-}
-
-/// A queue that cannot be read must never look empty.
-#[derive(Debug)]
-pub struct Outage {
-    pub since: Time,
-    pub why: String,
 }
 
 #[derive(Debug)]
@@ -99,6 +96,8 @@ pub enum Layer {
     Menu(Menu),
     Form(Box<Form>),
     Picker(Picker),
+    /// The backends' health, and how far it is scrolled.
+    Backends(usize),
 }
 
 #[derive(Debug)]
@@ -174,6 +173,8 @@ impl State {
             list: List::new(),
             totals: None,
             outage: None,
+            backends: Vec::new(),
+            deliveries: Vec::new(),
             card: None,
             open,
             layer: None,
@@ -215,15 +216,17 @@ impl State {
     pub(super) fn controls(&self) -> Vec<(Intent, &'static str)> {
         let Some(card) = self.open_card() else {
             let other = if self.list.view == View::Pending { "History" } else { "Queue" };
-            return vec![
+            let mut controls = vec![
                 (Intent::Select, "Open"),
                 (Intent::Search, "Filter"),
                 (Intent::History, other),
-                (Intent::Quit, "Quit"),
-                (Intent::Help, "Help"),
             ];
+            controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
+            controls.extend([(Intent::Quit, "Quit"), (Intent::Help, "Help")]);
+            return controls;
         };
         let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
+            _ if card.detail.is_read_only() => Vec::new(),
             (Stage::Pending, None) => vec![
                 (Intent::Approve, "Approve"),
                 (Intent::Reject, "Reject"),

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::attestation::{Envelope, Opened, Report};
 use super::digest::Digest;
+use super::mirrored::Reported;
 use super::{Invalid, clip, keywords};
 
 pub const MAX_EVIDENCE: usize = 200;
@@ -56,6 +57,22 @@ pub struct Check {
     /// Present only when a trusted attester signed it for the current digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
+    /// The backend on whose word the result stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported_by: Option<String>,
+    /// What that backend adds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+}
+
+impl From<&Reported> for Check {
+    fn from(Reported { name, status, source, remark }: &Reported) -> Self {
+        Self {
+            reported_by: Some(source.clone()),
+            remark: remark.clone(),
+            ..Self::bare(name, *status)
+        }
+    }
 }
 
 impl Check {
@@ -67,6 +84,8 @@ impl Check {
             attester: None,
             doubt: None,
             report: None,
+            reported_by: None,
+            remark: None,
         }
     }
 

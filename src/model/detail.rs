@@ -3,8 +3,9 @@
 use super::action::Action;
 use super::checks::{Check, CheckStatus};
 use super::edit::{self, Change};
+use super::mirrored::Brief;
 use super::policy::{Case, Guidance, Policy, Precedent, Verdict};
-use super::proposal::Proposal;
+use super::proposal::{Proposal, State};
 use super::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -21,9 +22,38 @@ pub struct Detail {
     /// Why the action may not be approved or run now.
     pub blocker: Option<String>,
     pub note: Option<String>,
+    /// Present for a backend's item.
+    pub brief: Option<Brief>,
 }
 
 impl Detail {
+    /// Adds what a backend says of its item.
+    pub fn briefed(mut self, brief: Brief) -> Self {
+        let sends_params = brief.always_sends_params || self.original.is_some();
+        let unfit = || {
+            let error = brief.check(self.action.params()).err().filter(|_| sends_params)?;
+            Some(format!("its backend would refuse the params, so edit them first: {error}"))
+        };
+        if matches!(self.proposal.state, State::Pending | State::Approved) {
+            self.blocker = brief.cannot_approve.clone().or(self.blocker.take()).or_else(unfit);
+        }
+        self.checks.extend(brief.checks.iter().map(Check::from));
+        self.guidance.schema = self.guidance.schema.or_else(|| brief.schema.clone());
+        Self { brief: Some(brief), ..self }
+    }
+
+    /// Its backend would take neither decision from here.
+    pub fn is_read_only(&self) -> bool {
+        self.brief
+            .as_ref()
+            .is_some_and(|brief| brief.cannot_approve.is_some() && brief.cannot_reject.is_some())
+    }
+
+    /// Why a rejection could not be delivered.
+    pub fn cannot_reject(&self) -> Option<&str> {
+        self.brief.as_ref()?.cannot_reject.as_deref()
+    }
+
     /// What an executor must change in its own copy of the params to get the current revision.
     pub fn changes(&self) -> Vec<Change> {
         let original = self.original.as_ref();
@@ -54,7 +84,8 @@ pub fn blocker(
         now,
     });
     if today.verdict == Verdict::Refuse {
-        return Some(format!("policy now refuses it, because {}", today.because));
+        let now = if proposal.ruling.verdict == Verdict::Refuse { "" } else { "now " };
+        return Some(format!("policy {now}refuses it, because {}", today.because));
     }
     if let Some(ruling) = [&proposal.ruling, &today]
         .into_iter()

@@ -51,7 +51,7 @@ impl Editable {
     pub fn new(kind: Kind, gate: &[String], policy: Option<&[String]>) -> Self {
         // What was measured, such as a saved plan or a file's old content, cannot be wished different.
         let kind: &[&str] = match kind {
-            Kind::Terraform => &[],
+            Kind::Terraform | Kind::Deployment => &[],
             Kind::FileWrite => &["/after"],
             _ => &[""],
         };

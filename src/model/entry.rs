@@ -1,5 +1,6 @@
 //! Makes the record of a new proposal.
 
+use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
 use super::proposal::{Earlier, Headline, Proposal, Relation, Session, Source, State};
 use super::submission::Submission;
@@ -15,6 +16,8 @@ pub struct Entry {
     pub proposer: String,
     pub source: Source,
     pub waiter: Option<Session>,
+    /// For a backend's item: which it is, and when the backend first asked.
+    pub mirrors: Option<(Ticket, Time)>,
 }
 
 impl Entry {
@@ -26,7 +29,9 @@ impl Entry {
         earlier: Option<Earlier>,
         now: Time,
     ) -> Proposal {
-        let expires_at = now + self.terms.expires_in;
+        let expires_at = (now + self.terms.expires_in).or_sooner(self.source.gives_up_at);
+        let (ticket, asked_at) = self.mirrors.clone().unzip();
+        let expires = ticket.as_ref().is_none_or(|ticket| ticket.policy_decides);
         Proposal {
             id,
             state: State::Pending,
@@ -44,17 +49,19 @@ impl Entry {
             ruling,
             earlier,
             evidence: self.submission.checks.len(),
-            created_at: now,
+            created_at: now.or_sooner(asked_at),
             presented_at: None,
             opened_at: None,
             decided_at: None,
             executed_at: None,
-            expires_at: self.source.gives_up_at.map_or(expires_at, |limit| expires_at.min(limit)),
+            expires_at: expires.then_some(expires_at),
             lapses_at: None,
             waiter: self.waiter.clone(),
             claim: None,
             decision: None,
             outcome: None,
+            ticket,
+            delivery: None,
         }
     }
 }

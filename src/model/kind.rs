@@ -19,6 +19,7 @@ keywords! {
         Message = "message.send",
         Http = "http.request",
         Terraform = "terraform.apply",
+        Deployment = "github.deployment",
         General = "general",
     }
 }
@@ -81,7 +82,19 @@ impl Kind {
                 plan.is_object() && !secrets::is_mask(plan)
             }),
         )];
+        const DEPLOYMENT: &[Field] = &[
+            required("sha", TEXT),
+            optional("ref", TEXT),
+            optional("workflow", TEXT),
+            optional("base", TEXT),
+            optional(
+                "commits",
+                Shape("a list of strings", |list| is_list_of(list, Value::is_string)),
+            ),
+            optional("patch", TEXT),
+        ];
         match self {
+            Self::Deployment => DEPLOYMENT,
             Self::Shell => SHELL,
             Self::Patch => PATCH,
             Self::FileWrite => FILE,
@@ -103,6 +116,7 @@ impl Kind {
         match self {
             Self::Shell => &["argv", "command", "cwd", "piped_input"],
             Self::Patch => &["patch"],
+            Self::Deployment => &["sha", "patch"],
             Self::FileWrite => &["path", "before", "after"],
             Self::Sql => &["statement", "dialect"],
             Self::Message => &RECIPIENT_FIELDS,
@@ -149,7 +163,12 @@ impl Kind {
                     .map(|resource| resource.address.into())
                     .collect()
             }
-            Self::Shell | Self::FileWrite | Self::Sql | Self::Http | Self::General => Vec::new(),
+            Self::Shell
+            | Self::FileWrite
+            | Self::Sql
+            | Self::Http
+            | Self::Deployment
+            | Self::General => Vec::new(),
         }
     }
 

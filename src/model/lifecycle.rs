@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::checks::MAX_EVIDENCE;
+use super::delivery::{Delivery, Progress, Step};
 use super::digest::Digest;
 use super::policy::{Ruling, Verdict};
 use super::proposal::{
@@ -40,6 +41,8 @@ pub enum Command {
         seen: Option<Digest>,
         reason: RejectReason,
         message: Option<String>,
+        /// Why its backend could not be told.
+        blocker: Option<String>,
     },
     Withdraw {
         why: String,
@@ -73,6 +76,9 @@ pub enum Event {
     Stale { presented: Digest, differences: Vec<Mismatch> },
     Reported { status: Status, outcome: Outcome },
     Lost { why: String },
+    Refreshed,
+    Delivery { status: Progress, why: Option<String> },
+    ClosedElsewhere { why: String },
 }
 
 /// Why a command was not carried out.
@@ -89,21 +95,21 @@ pub enum Refusal {
 }
 
 impl Proposal {
-    /// Applies policy's ruling to a new proposal.
-    pub fn enter(&mut self, now: Time) -> Vec<Event> {
+    /// Applies policy's ruling to a new proposal. Without `policy_decides`, a person does.
+    pub fn enter(&mut self, policy_decides: bool, now: Time) -> Vec<Event> {
         match self.ruling.verdict {
-            Verdict::Refuse => {
-                self.end(State::Refused, None);
+            Verdict::Refuse if policy_decides => {
+                self.end(State::Refused, None, now);
                 vec![Event::Proposed, Event::Refused]
             }
-            Verdict::Auto => {
+            Verdict::Auto if policy_decides => {
                 self.grant(POLICY, now);
                 vec![Event::Proposed, Event::Approved]
             }
-            Verdict::Review | Verdict::SecondReviewer => {
+            _ => {
                 self.state = State::Pending;
-                self.presented_at = Some(now);
-                self.lapses_at = Some(self.expires_at);
+                self.presented_at = Some(self.created_at);
+                self.lapses_at = self.expires_at;
                 vec![Event::Proposed]
             }
         }
@@ -111,6 +117,10 @@ impl Proposal {
 
     /// Applies what time and ended processes have done. It never moves towards execution.
     pub fn settle(&mut self, now: Time, is_alive: impl Fn(&Session) -> bool) -> Option<Event> {
+        if self.progress() == Some(Progress::Sending) {
+            let step = Step::Lose("the sender ended before the backend confirmed it".into());
+            return (!self.waiter.as_ref().is_some_and(is_alive)).then(|| self.advance(step, now));
+        }
         let lapsed = self.lapses_at.is_some_and(|deadline| deadline <= now);
         let abandoned = || self.waiter.as_ref().is_some_and(|waiter| !is_alive(waiter));
         let (state, why) = match self.state {
@@ -130,7 +140,7 @@ impl Proposal {
             }
         };
         let grant = self.state == State::Approved;
-        self.end(state, Some(why.to_owned()));
+        self.end(state, Some(why.to_owned()), now);
         Some(match state {
             State::Expired => Event::Expired { grant },
             State::Withdrawn => Event::Withdrawn { why: why.to_owned() },
@@ -146,6 +156,16 @@ impl Proposal {
         actor: &str,
         now: Time,
     ) -> Result<Option<Event>, Refusal> {
+        if let Command::Withdraw { .. } | Command::Redeem { .. } | Command::Report { .. } = command
+        {
+            let backend = self.ticket.as_ref().filter(|_| self.is_tracked());
+            self.expect_unblocked(backend.map(|ticket| {
+                format!(
+                    "{} acts on it, so it can only be approved, edited or rejected",
+                    ticket.backend
+                )
+            }))?;
+        }
         Ok(Some(match command {
             Command::Claim { session, until, take_over } => {
                 self.expect(&[State::Pending], "is no longer pending")?;
@@ -188,8 +208,9 @@ impl Proposal {
                 self.grant(actor, now);
                 Event::Approved
             }
-            Command::Reject { seen, reason, message } => {
+            Command::Reject { seen, reason, message, blocker } => {
                 self.expect_decidable(actor, seen)?;
+                self.expect_unblocked(blocker)?;
                 self.opened_at.get_or_insert(now);
                 self.decided_at = Some(now);
                 self.decision = Some(Decision {
@@ -199,12 +220,12 @@ impl Proposal {
                     reason: Some(reason),
                     message: message.clone(),
                 });
-                self.end(State::Rejected, None);
+                self.end(State::Rejected, None, now);
                 Event::Rejected { reason, message }
             }
             Command::Withdraw { why } => {
                 self.expect(&[State::Pending, State::Approved], "cannot be withdrawn")?;
-                self.end(State::Withdrawn, Some(why.clone()));
+                self.end(State::Withdrawn, Some(why.clone()), now);
                 Event::Withdrawn { why }
             }
             Command::Redeem { presented, differences, executor, blocker } => {
@@ -217,7 +238,7 @@ impl Proposal {
                     },
                 )?;
                 if presented != self.digest {
-                    self.end(State::Stale, None);
+                    self.end(State::Stale, None, now);
                     self.outcome = Some(Outcome {
                         why: Some("the action is not the one approved".into()),
                         differences: differences.clone(),
@@ -243,7 +264,7 @@ impl Proposal {
                     return Ok(None);
                 }
                 self.expect(&[State::Executing, State::Unknown], "is not waiting for a result")?;
-                self.end(state, None);
+                self.end(state, None, now);
                 self.executed_at = (state != State::Unknown).then_some(now);
                 self.outcome = Some(outcome.clone());
                 Event::Reported { status, outcome }
@@ -289,7 +310,9 @@ impl Proposal {
         let ends = now + self.terms.grant_lasts;
         self.state = State::Approved;
         self.decided_at = Some(now);
-        self.lapses_at = Some(self.source.gives_up_at.map_or(ends, |limit| ends.min(limit)));
+        self.delivery = self.ticket.as_ref().map(|_| Delivery::waiting(now));
+        // A mirrored item's grant depends on the rest of its batch: see `delivery::grant_ends_at`.
+        self.lapses_at = self.ticket.is_none().then(|| ends.or_sooner(self.source.gives_up_at));
         self.claim = None;
         // A process that only waited hands the approval on to an executor, and exits.
         self.waiter.take_if(|_| !self.source.executes);
@@ -302,7 +325,10 @@ impl Proposal {
         });
     }
 
-    fn end(&mut self, state: State, why: Option<String>) {
+    fn end(&mut self, state: State, why: Option<String>, now: Time) {
+        if self.state == State::Pending && self.ticket.is_some() {
+            self.delivery = Some(Delivery::waiting(now));
+        }
         self.state = state;
         (self.lapses_at, self.waiter, self.claim) = (None, None, None);
         self.outcome = why.map(|why| Outcome { why: Some(why), ..Outcome::default() });
@@ -327,6 +353,9 @@ impl Event {
             Self::Stale { .. } => "stale",
             Self::Reported { .. } => "reported",
             Self::Lost { .. } => "lost",
+            Self::Refreshed => "refreshed",
+            Self::Delivery { .. } => "delivery",
+            Self::ClosedElsewhere { .. } => "closed_elsewhere",
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod action;
 pub mod attestation;
 pub mod checks;
+pub mod delivery;
 pub mod detail;
 pub mod digest;
 pub mod edit;
@@ -10,6 +11,7 @@ pub mod entry;
 pub mod json;
 pub mod kind;
 pub mod lifecycle;
+pub mod mirrored;
 pub mod policy;
 pub mod proposal;
 pub mod secrets;

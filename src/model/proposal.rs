@@ -4,8 +4,10 @@ use std::fmt::Write as _;
 
 use serde::{Deserialize, Serialize};
 
+use super::delivery::Delivery;
 use super::digest::Digest;
 use super::keywords;
+use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
 use super::submission::Origin;
 use super::time::Time;
@@ -23,6 +25,7 @@ keywords! {
         Expired = "expired",
         Withdrawn = "withdrawn",
         Stale = "stale",
+        ClosedElsewhere = "closed_elsewhere",
     }
 }
 
@@ -75,15 +78,15 @@ pub struct Proposal {
     pub terms: Terms,
     pub ruling: Ruling,
     pub earlier: Option<Earlier>,
-    /// How many checks have been attached, claims included.
+    /// How many checks have been attached, claims and a backend's updates included.
     pub evidence: usize,
     pub created_at: Time,
     pub presented_at: Option<Time>,
     pub opened_at: Option<Time>,
     pub decided_at: Option<Time>,
     pub executed_at: Option<Time>,
-    /// When an undecided proposal expires.
-    pub expires_at: Time,
+    /// When an undecided proposal expires. A backend's items normally do not.
+    pub expires_at: Option<Time>,
     /// When the present state lapses: the expiry, the grant's end, or the time to report by.
     pub lapses_at: Option<Time>,
     /// The process that waits for this proposal or is executing it.
@@ -91,6 +94,12 @@ pub struct Proposal {
     pub claim: Option<Claim>,
     pub decision: Option<Decision>,
     pub outcome: Option<Outcome>,
+    /// Present when it mirrors a backend's item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<Ticket>,
+    /// Present once a mirrored item has been decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
 }
 
 /// A revision that an edit replaced.
@@ -214,7 +223,7 @@ impl Proposal {
 
     /// The queue's order: whichever of budget and expiry comes first.
     pub fn due_at(&self) -> Time {
-        self.budget_ends_at().min(self.expires_at)
+        self.budget_ends_at().or_sooner(self.expires_at)
     }
 
     /// The next moment at which time alone changes this proposal.
@@ -245,8 +254,14 @@ impl Proposal {
                 decision.reason.inspect(|reason| add(format_args!(": {reason}")));
                 decision.message.as_ref().inspect(|message| add(format_args!(": {message}")));
             }
-            (Some(decision), _) => add(format_args!(" after approval by {}", decision.by)),
+            (Some(decision), _) => {
+                let act = if decision.approved { "approval" } else { "rejection" };
+                add(format_args!(" after {act} by {}", decision.by));
+            }
             (None, _) => {}
+        }
+        if let (Some(ticket), Some(status)) = (&self.ticket, self.progress()) {
+            add(format_args!(" ({}: {})", ticket.backend, status.words()));
         }
         if let Some(outcome) = &self.outcome {
             outcome.why.as_ref().inspect(|why| add(format_args!(": {why}")));

@@ -21,6 +21,10 @@ serde_as_text!(Time, "a date such as 2027-03-01, or an RFC 3339 time");
 serde_as_text!(Period, "a length of time with its unit, such as 90s, 10m or 4h");
 
 impl Time {
+    pub fn or_sooner(self, other: Option<Self>) -> Self {
+        other.map_or(self, |other| self.min(other))
+    }
+
     pub fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
     }

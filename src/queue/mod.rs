@@ -7,11 +7,13 @@ mod engine;
 mod policy_file;
 mod presence;
 mod search;
+mod track;
 
 use async_trait::async_trait;
 
 pub use self::engine::Engine;
 pub use self::policy_file::PolicyFile;
+pub use self::track::{Observation, Parcel, Track};
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::attestation::Envelope;

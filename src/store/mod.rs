@@ -3,6 +3,7 @@
 mod audit;
 mod error;
 mod migrate;
+mod places;
 mod read;
 mod sqlite;
 mod write;
@@ -18,6 +19,7 @@ pub use self::read::{Listed, Lookup, Snapshot};
 pub use self::write::Writer;
 use crate::model::action::Action;
 use crate::model::checks::Evidence;
+use crate::model::mirrored::Brief;
 use crate::model::proposal::Proposal;
 use crate::model::secrets::MaskKey;
 
@@ -61,6 +63,8 @@ pub struct Payload {
     pub checks: Vec<Evidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brief: Option<Brief>,
 }
 
 /// A payload as it was stored. Decoding a large one takes long enough to move off the runtime.

@@ -56,7 +56,7 @@ pub enum Lookup<'a> {
     },
 }
 
-type Stored = (i64, i64, Vec<u8>);
+pub(super) type Stored = (i64, i64, Vec<u8>);
 
 impl Head {
     pub fn total(&self, view: View) -> usize {
@@ -105,7 +105,7 @@ fn decode((seq, place, record): Stored) -> Result<Row> {
     Ok(Row { cursor: Cursor { place, seq }, proposal: serde_json::from_slice(&record)? })
 }
 
-fn decode_all(rows: Vec<Stored>) -> Result<Vec<Row>> {
+pub(super) fn decode_all(rows: Vec<Stored>) -> Result<Vec<Row>> {
     rows.into_iter().map(decode).collect()
 }
 

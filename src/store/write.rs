@@ -39,6 +39,7 @@ impl Writer {
         proposal: Proposal,
         events: &[Event],
         payload: &Payload,
+        now: Time,
     ) -> Result<Row> {
         self.head.proposals += 1;
         let seq = self.head.proposals;
@@ -48,12 +49,12 @@ impl Writer {
             } else {
                 (POLICY, None)
             };
-            self.log(seq, &proposal, event, actor, proposal.created_at, payload)?;
+            self.log(seq, &proposal, event, actor, now, payload)?;
         }
         let row = Row { cursor: self.cursor(seq, &proposal), proposal };
         self.head.pending += i64::from(row.proposal.state == State::Pending);
-        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, seq, id, created_at) \
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, backend, backend_place, seq, id, created_at) \
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
         let statement =
             bind_row(insert, &row)?.bind(row.proposal.id.clone()).bind(row.proposal.created_at.0);
         statement.execute(&mut *self.snapshot.tx).await?;
@@ -72,6 +73,10 @@ impl Writer {
         if let Some((event, actor)) = event {
             self.log(row.cursor.seq, &next, event, actor, now, payload)?;
         }
+        if let Some(ticket) = next.ticket.as_ref().filter(|_| !next.is_tracked()) {
+            // The backend may still be asking, and then the item needs a new card.
+            self.mark_place(&ticket.backend, &ticket.place, Some(""), now).await?;
+        }
         self.head.pending += i64::from(next.state == State::Pending)
             - i64::from(row.proposal.state == State::Pending);
         *row = Row {
@@ -79,7 +84,7 @@ impl Writer {
             proposal: Proposal { version: row.proposal.version + 1, ..next },
         };
         let update = "UPDATE proposals SET pending = $1, place = $2, deadline = $3, waiter = $4, claimer = $5, \
-                      revision = $6, summary = $7, record = $8 WHERE seq = $9";
+                      revision = $6, summary = $7, record = $8, backend = $9, backend_place = $10 WHERE seq = $11";
         bind_row(update, row)?.execute(&mut *self.snapshot.tx).await?;
         Ok(())
     }
@@ -194,6 +199,7 @@ impl Writer {
 }
 
 fn bind_row(sql: &'static str, Row { cursor, proposal }: &Row) -> Result<Statement<'static>> {
+    let tracked = proposal.ticket.as_ref().filter(|_| proposal.is_tracked());
     Ok(sqlx::query(sql)
         .bind(i64::from(proposal.state == State::Pending))
         .bind(cursor.place)
@@ -203,6 +209,8 @@ fn bind_row(sql: &'static str, Row { cursor, proposal }: &Row) -> Result<Stateme
         .bind(proposal.revision() as i64)
         .bind(summary(proposal))
         .bind(serde_json::to_vec(proposal)?)
+        .bind(tracked.map(|ticket| ticket.backend.clone()))
+        .bind(tracked.map(|ticket| ticket.place.clone()))
         .bind(cursor.seq))
 }
 
@@ -217,6 +225,7 @@ fn summary(proposal: &Proposal) -> String {
     let words: Vec<_> = [&*headline.effect]
         .into_iter()
         .chain(known)
+        .chain(proposal.ticket.as_ref().map(|ticket| &*ticket.backend))
         .chain(state)
         .chain([&*proposal.action_type, &*proposal.id])
         .collect();

@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod backends;
 mod cards;
 mod checks;
 mod console;

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "the tests and the benchmark each use only a part")]
 
+pub mod http;
 mod terminal;
 
 use std::io::Write as _;
@@ -12,7 +13,11 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 pub use terminal::*;
 
-pub struct Home(tempfile::TempDir);
+pub struct Home {
+    folder: tempfile::TempDir,
+    /// Given to every program.
+    pub variables: Vec<(&'static str, String)>,
+}
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -56,7 +61,8 @@ pub fn text(value: &Value) -> &str {
 impl Home {
     pub fn new() -> Self {
         // The name is awkward on purpose: it ends up in a database URL.
-        Self(tempfile::Builder::new().prefix("yeanay ?#%41 é").tempdir().unwrap())
+        let folder = tempfile::Builder::new().prefix("yeanay ?#%41 é").tempdir().unwrap();
+        Self { folder, variables: Vec::new() }
     }
 
     pub fn with_policy(policy: &str) -> Self {
@@ -72,7 +78,7 @@ impl Home {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -89,11 +95,14 @@ impl Home {
         let mut command = Command::new(program);
         command
             .args(args)
-            .current_dir(self.0.path())
+            .current_dir(self.folder.path())
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap());
-        command.envs([("HOME", self.0.path()), ("YEANAY_HOME", self.0.path())]);
+        command.envs([("HOME", self.folder.path()), ("YEANAY_HOME", self.folder.path())]);
         command.envs([("USER", "reviewer-1"), ("LANG", "C.UTF-8"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        // Or the keyring of whoever runs the tests would be found.
+        command.env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
+        command.envs(self.variables.iter().cloned());
         command
     }
 

@@ -139,6 +139,11 @@ impl Terminal {
         rustix::process::kill_process(self.pid(), signal).unwrap();
     }
 
+    pub fn echoes(&self) -> bool {
+        let modes = format!("{:?}", self.master.get_termios().unwrap().local_flags);
+        modes.split(|c: char| !c.is_alphabetic()).any(|mode| mode == "ECHO")
+    }
+
     /// Whether a shell would find the terminal as it expects.
     pub fn is_restored(&self) -> bool {
         let modes = format!("{:?}", self.master.get_termios().unwrap().local_flags);

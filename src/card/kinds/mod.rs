@@ -1,5 +1,6 @@
 //! One file for each kind of action. Each reads the canonical action and nothing that the agent says about it.
 
+mod deployment;
 mod file_write;
 mod general;
 mod http;
@@ -90,6 +91,7 @@ pub fn read(action: &Action, kind: Kind) -> Box<dyn Reading + '_> {
         Kind::Message => Box::new(message::Message::new(params)),
         Kind::Http => Box::new(http::Http::new(params)),
         Kind::Terraform => Box::new(terraform::Terraform::new(action)),
+        Kind::Deployment => Box::new(deployment::Deployment::new(action)),
         Kind::General => Box::new(general::General(action)),
     }
 }

@@ -86,6 +86,23 @@ impl<'a> Patch<'a> {
         }
     }
 
+    pub fn list_files(&self, body: &mut Document) {
+        let files = &self.parsed.files;
+        body.label("Files");
+        if (1..=FILES_IN_SUMMARY).contains(&files.len()) {
+            return files.iter().for_each(|file| body.field(self.describe(file, Tone::Plain)));
+        }
+        let (added, removed) = files
+            .iter()
+            .fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed));
+        let remark = if files.is_empty() { "" } else { "  each listed below" };
+        body.field(
+            Text::from(format!("{}  ", count(files.len(), "file")))
+                .then(diff::counts(added, removed))
+                .quiet(remark),
+        );
+    }
+
     fn write_file(&self, body: &mut Document, file: &File) {
         body.heading(self.describe(file, Tone::Heading));
         let (start, lines) = (body.lines().len(), &self.parsed.lines[file.lines.clone()]);
@@ -211,20 +228,7 @@ impl Reading for Patch<'_> {
             .map_or(Text::new(Tone::Quiet, "(not given)"), |system| Text::from(name(system)));
         body.label("Repository")
             .field(repository.plain(", base revision ").then(inline(self.action.base_revision())));
-        let files = &self.parsed.files;
-        body.label("Files");
-        if (1..=FILES_IN_SUMMARY).contains(&files.len()) {
-            return files.iter().for_each(|file| body.field(self.describe(file, Tone::Plain)));
-        }
-        let (added, removed) = files
-            .iter()
-            .fold((0, 0), |(added, removed), file| (added + file.added, removed + file.removed));
-        let remark = if files.is_empty() { "" } else { "  each listed below" };
-        body.field(
-            Text::from(format!("{}  ", count(files.len(), "file")))
-                .then(diff::counts(added, removed))
-                .quiet(remark),
-        );
+        self.list_files(body);
     }
 
     fn details(&self, _: &Detail, body: &mut Document) {

@@ -22,7 +22,7 @@ use crate::queue::{Engine, PolicyFile, now};
 
 /// Only the user's keys and theme are read from `home`.
 pub async fn run(home: &Home) -> Result<Exit> {
-    let (settings, theme) = home.console("DEMO")?;
+    let (settings, theme) = home.console(&home.config()?, "DEMO")?;
     let folder = tempfile::Builder::new().prefix("yeanay-demo-").tempdir()?;
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
@@ -48,7 +48,8 @@ pub async fn run(home: &Home) -> Result<Exit> {
         scratch.path.display()
     );
     let state = State::new(settings, Clock::local(now()), None).greeting(&greeting);
-    let ended = console::screen::run(Arc::new(queue.clone()), state, &theme).await;
+    let (_, no_backends) = tokio::sync::watch::channel(Vec::new());
+    let ended = console::screen::run(Arc::new(queue.clone()), no_backends, state, &theme).await;
     agents.shutdown().await;
     queue.close().await;
     ended?;

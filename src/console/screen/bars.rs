@@ -7,6 +7,7 @@ use crate::card::document::{Text, Tone};
 use crate::card::layout::{Row, flow};
 use crate::card::text::{count, grouped};
 use crate::console::form::Input;
+use crate::console::health::{self, Brevity};
 use crate::console::intent::Intent;
 use crate::console::state::{Layer, MenuFocus, Phase, State};
 
@@ -23,15 +24,13 @@ pub fn header(canvas: &mut Canvas, area: Rect, state: &State) {
             left = left.quiet(" · ").plain(format!("oldest {}", state.clock.age(oldest)));
         }
     }
-    let queue = &state.settings.queue;
-    let health = match &state.outage {
-        Some(outage) => Text::new(
-            Tone::Danger,
-            format!("{queue} DOWN since {}", state.clock.time(outage.since)),
-        ),
-        None => Text::from(format!("{queue} ")).with(Tone::Good, "ok"),
-    };
-    canvas.split(inset(area), &left, &health);
+    let room = usize::from(inset(area).width).saturating_sub(one_row(&left, area.width).width + 2);
+    let forms = [Brevity::Whole, Brevity::Problems, Brevity::Count]
+        .map(|form| health::summary(state, form));
+    let [.., shortest] = &forms;
+    let health =
+        forms.iter().find(|text| one_row(text, 1000usize).width <= room).unwrap_or(shortest);
+    canvas.split(inset(area), &left, health);
 }
 
 pub fn notice(state: &State, width: u16, most: usize) -> Vec<Row> {
@@ -120,6 +119,7 @@ fn layer_controls(layer: &Layer) -> Vec<(Intent, &'static str)> {
                 .chain(entry.dropped.map(|_| (Intent::Drop, "Drop")))
                 .collect()
         }
+        Layer::Backends(_) => vec![(Intent::Back, "Close"), (Intent::Down, "Scroll")],
         Layer::Picker(_) | Layer::Filter | Layer::Search(_) => {
             vec![(Intent::Down, "Move"), (Intent::Select, "Choose"), (Intent::Back, "Close")]
         }

@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, inset, row_of};
+use crate::card::backend;
 use crate::card::clock::brief;
 use crate::card::document::{Text, Tone};
 use crate::card::layout::flow;
@@ -77,6 +78,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
 /// Age against budget, time to expiry and claim holder; or how it ended.
 pub fn standing(state: &State, proposal: &Proposal) -> Text {
     let clock = &state.clock;
+    let origin = backend::origin(proposal).map(|origin| format!(" · {origin}")).unwrap_or_default();
     if proposal.state != Stage::Pending {
         let tone = match proposal.state {
             Stage::Committed | Stage::Approved | Stage::Executing => Tone::Good,
@@ -88,7 +90,7 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
             .as_ref()
             .map(|decision| format!(" · {}", decision.by))
             .unwrap_or_default();
-        return Text::new(tone, proposal.state.name()).quiet(format!(
+        return Text::new(tone, proposal.state.name()).plain(origin).quiet(format!(
             "{by} · {}",
             clock.time(proposal.decided_at.unwrap_or(proposal.created_at))
         ));
@@ -104,7 +106,8 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
         (Some(_), None) => text.quiet(" · you"),
         (None, None) => text,
     };
-    text.quiet(format!(" · {} left", brief(proposal.expires_at - clock.now)))
+    let left = proposal.expires_at.map(|at| format!(" · {} left", brief(at - clock.now)));
+    text.quiet(left.unwrap_or_default()).quiet(origin)
 }
 
 fn nothing_here(state: &State) -> Vec<Text> {
@@ -117,7 +120,10 @@ fn nothing_here(state: &State) -> Vec<Text> {
     if list.view == View::History {
         return vec!["Nothing has been decided yet.".into()];
     }
-    if state.settings.queue != crate::console::LOCAL {
+    if let Some(doubt) = crate::console::health::doubt(state) {
+        return vec![doubt];
+    }
+    if state.settings.queue != crate::console::LOCAL || !state.backends.is_empty() {
         return vec!["Nothing is waiting.".into()];
     }
     let example = |command: &str, purpose: &str| {

@@ -81,6 +81,12 @@ pub(super) fn draw(
             Some(form::panel(card, form, canvas.inner(focus_area)))
         }
         (Some(Layer::Picker(picker)), _) => Some(panel::picker(picker, canvas.inner(focus_area))),
+        (Some(Layer::Backends(scroll)), _) => Some(panel::page(
+            "Backends",
+            &super::health::report(state),
+            *scroll,
+            canvas.inner(focus_area),
+        )),
         _ => None,
     };
     let mut shown = Shown {

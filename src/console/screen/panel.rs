@@ -4,7 +4,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::canvas::{Canvas, field_row, one_row, row_of};
 use crate::card::document::{Text, Tone};
-use crate::card::layout::Row;
+use crate::card::layout::{Row, flow};
 use crate::card::text::grouped;
 use crate::console::state::Picker;
 
@@ -105,6 +105,16 @@ impl Panel {
         canvas.rows(inner, &rows);
         scroll
     }
+}
+
+/// Paragraphs to read.
+pub fn page(title: &str, paragraphs: &[Text], scroll: usize, area: Rect) -> Panel {
+    let rows = |text: &Text| match text.string.is_empty() {
+        true => vec![Row::default()],
+        false => flow(text, area.width.into(), 12),
+    };
+    let middle = paragraphs.iter().flat_map(rows).collect();
+    Panel { title: Text::new(Tone::Strong, title), middle, scroll, ..Panel::default() }
 }
 
 pub fn picker(picker: &Picker, area: Rect) -> Panel {

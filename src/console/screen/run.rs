@@ -16,11 +16,18 @@ use crate::console::effects::Effects;
 use crate::console::message::{Control, Message};
 use crate::console::state::State;
 use crate::console::theme::Theme;
+use crate::model::mirrored::Health;
 use crate::queue::{Review, now};
 use crate::signals::Endings;
+use tokio::sync::watch;
 
 /// Runs until the reviewer quits, the terminal closes or a signal asks it to end.
-pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Result<()> {
+pub async fn run(
+    queue: Arc<dyn Review>,
+    mut backends: watch::Receiver<Vec<Health>>,
+    state: State,
+    theme: &Theme,
+) -> io::Result<()> {
     let (effects, mut messages) = Effects::start(queue);
     // Used only to learn that keys are waiting. Reading them on this thread, not another, is what
     // lets a menu know for certain that a silence was a silence.
@@ -30,7 +37,7 @@ pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Res
     let mut stops = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let mut console =
         Console { terminal: Terminal::take()?, state, effects, controls: VecDeque::new() };
-    console.send(Message::Tick);
+    console.send(Message::Backends(backends.borrow_and_update().clone()));
     let ended = async {
         loop {
             while let Some(control) = console.controls.pop_front() {
@@ -80,6 +87,7 @@ pub async fn run(queue: Arc<dyn Review>, state: State, theme: &Theme) -> io::Res
                     console.take_input()?;
                     console.send(Message::Tick);
                 }
+                Ok(()) = backends.changed() => console.send(Message::Backends(backends.borrow_and_update().clone())),
                 Some(message) = messages.recv() => {
                     console.send(message);
                     while let Ok(message) = messages.try_recv() {

@@ -111,8 +111,8 @@ impl State {
             return;
         }
         let (before, built) = (&card.proposal, &card.detail.proposal);
-        card.outdated |= (proposal.digest, proposal.state, proposal.evidence)
-            != (built.digest, built.state, built.evidence);
+        card.outdated |= (proposal.digest, proposal.state, proposal.evidence, proposal.progress())
+            != (built.digest, built.state, built.evidence, built.progress());
         let news = if proposal.state != before.state {
             Some(format!("This proposal is now {}", proposal.story()))
         } else if let Some(edit) =

@@ -15,9 +15,10 @@ impl State {
 
     /// Called on every sign of life. Most of them write nothing.
     pub(super) fn keep_claim(&mut self) {
-        let Some(CardView { proposal, .. }) = self.open_card() else { return };
+        let Some(CardView { proposal, detail, .. }) = self.open_card() else { return };
         let renew_before = self.clock.now + self.settings.claim_lasts - self.claim_margin();
         let wanted = self.rival(proposal).is_none()
+            && !detail.is_read_only()
             && proposal.claim.as_ref().is_none_or(|claim| claim.until < renew_before);
         if proposal.state == Stage::Pending && wanted && !self.work.claiming {
             self.claim(false);

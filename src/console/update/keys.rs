@@ -91,6 +91,7 @@ impl State {
             Layer::Filter => Some(&mut self.list.filter),
             Layer::Search(field) => Some(field),
             Layer::Picker(picker) => picker.filter.as_mut(),
+            Layer::Backends(_) => None,
             Layer::Form(form) => form.typing.as_mut(),
             Layer::Menu(menu) => match menu.focus {
                 MenuFocus::Message => Some(&mut menu.message),
@@ -106,7 +107,7 @@ impl State {
             Some(Layer::Search(_)) => self.search_as_typed(),
             Some(Layer::Picker(picker)) => picker.apply_filter(),
             Some(Layer::Form(form)) => form.error = None,
-            Some(Layer::Menu(_)) | None => {}
+            Some(Layer::Menu(_) | Layer::Backends(_)) | None => {}
         }
     }
 }

@@ -29,6 +29,10 @@ impl State {
         if let Some(blocker) = card.detail.blocker.clone().filter(|_| intent == Intent::Approve) {
             return self.say(Tone::Danger, format!("Cannot be approved: {blocker}."));
         }
+        if let Some(why) = card.detail.cannot_reject().filter(|_| intent == Intent::Reject) {
+            let refusal = format!("Cannot be rejected: {why}.");
+            return self.say(Tone::Danger, refusal);
+        }
         let (digest, phase) = (card.digest(), Phase::Opening(self.clock.now + SILENCE_BEFORE_MENU));
         let (message, note) = (Field::default(), Field::default());
         self.layer = Some(Layer::Menu(Menu {
@@ -160,11 +164,18 @@ impl State {
             Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
             _ => "Approved".to_owned(),
         };
-        self.say(
-            Tone::Good,
-            format!("{verdict} {}: {}", proposal.digest.short(), proposal.headline.effect),
-        );
+        let onward = proposal.ticket.as_ref().map(|ticket| match ticket.calls {
+            1 => format!(", sending to {}", ticket.backend),
+            calls => format!(", sending to {} once all {calls} calls are decided", ticket.backend),
+        });
+        let (digest, effect) = (proposal.digest.short(), &proposal.headline.effect);
+        self.say(Tone::Good, format!("{verdict} {digest}{}: {effect}", onward.unwrap_or_default()));
         self.list.remove(&proposal.id);
+        if proposal.is_tracked() {
+            // The mirror may already have moved it on.
+            self.effects.push(Effect::LoadProposal(proposal.id.clone()));
+            self.deliveries.push(*proposal);
+        }
         (self.layer, self.open, self.card, self.control) = (None, None, None, None);
     }
 }

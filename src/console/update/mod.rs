@@ -1,5 +1,6 @@
 //! Turns each message into a change of state and a list of effects.
 
+mod backends;
 mod card;
 mod claim;
 mod edit;
@@ -12,8 +13,9 @@ use std::sync::Arc;
 use super::intent::Intent;
 use super::message::{Change, Control, Effect, Message, Shown};
 use super::pager::Pager;
-use super::state::{Layer, Outage, Phase, State};
+use super::state::{Layer, Phase, State};
 use crate::card::document::Tone;
+use crate::model::mirrored::Outage;
 use crate::model::proposal::{Proposal, State as Stage};
 use crate::model::time::{Period, Time};
 use crate::queue::{Error, Version};
@@ -57,7 +59,11 @@ impl State {
                     card.face = Some((face, Pager::new(document)));
                 }
             }
-            Message::Proposal(proposal) => self.proposal_changed(*proposal),
+            Message::Proposal(proposal) => {
+                self.follow_delivery(&proposal);
+                self.proposal_changed(*proposal);
+            }
+            Message::Backends(health) => self.backends_changed(health),
             Message::Decorated(document, first_line, marks) => {
                 self.work.decorating = false;
                 let pager = self.card.as_mut().map(|card| card.pager_mut());
@@ -88,7 +94,7 @@ impl State {
             let goes_over = (now..=soon).contains(&proposal.due_at());
             proposal.state == Stage::Pending
                 && (now - proposal.created_at <= minute
-                    || proposal.expires_at - soon <= minute
+                    || proposal.expires_at.is_some_and(|at| at - soon <= minute)
                     || goes_over)
         };
         let busy = self.open.is_some()
@@ -120,6 +126,8 @@ impl State {
             (_, Some(Layer::Picker(_))) => return self.act_in_picker(intent),
             (_, Some(Layer::Filter)) => return self.act_in_filter(intent),
             (_, Some(Layer::Search(_))) => return self.act_in_search(intent),
+            (_, Some(Layer::Backends(_))) => return self.act_in_backends(intent),
+            (Intent::Backends, None) => self.layer = Some(Layer::Backends(0)),
             (Intent::Help, None) => self.show_help(),
             (Intent::NextControl, None) => self.step_control(1),
             (Intent::PreviousControl, None) => self.step_control(-1),
@@ -197,8 +205,8 @@ impl State {
         self.list.refresh();
         self.load_totals();
         self.work.failed_card = None;
-        self.effects
-            .extend(self.card.as_ref().map(|card| Effect::LoadProposal(card.proposal.id.clone())));
+        let watched = self.card.iter().map(|card| &card.proposal).chain(&self.deliveries);
+        self.effects.extend(watched.map(|proposal| Effect::LoadProposal(proposal.id.clone())));
     }
 
     fn watch(&mut self) {
@@ -213,8 +221,8 @@ impl State {
     }
 
     fn fail(&mut self, error: &Error) {
-        let since = self.outage.as_ref().map_or(self.clock.now, |outage| outage.since);
-        self.outage = Some(Outage { since, why: error.to_string() });
+        self.outage =
+            Some(Outage::continuing(self.outage.as_ref(), error.to_string(), self.clock.now));
     }
 
     fn tick(&mut self) {
@@ -245,6 +253,9 @@ impl State {
             if grew && self.list.page.is_some() {
                 self.list.select(self.list.selected);
             }
+        }
+        if let Some(Layer::Backends(scroll)) = &mut self.layer {
+            *scroll = shown.menu_scroll;
         }
         if let Some(Layer::Menu(menu)) = &mut self.layer {
             menu.scroll = shown.menu_scroll;

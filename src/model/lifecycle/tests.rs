@@ -26,6 +26,7 @@ fn ruling(verdict: Verdict) -> Ruling {
 
 fn proposal(verdict: Verdict) -> Proposal {
     let entry = Entry {
+        mirrors: None,
         submission: json!({"action": {"type": "t", "params": {}}}).try_into().unwrap(),
         defaulted: vec![],
         headline: Headline::default(),
@@ -58,7 +59,7 @@ fn step() -> impl Strategy<Value = Step> {
         }),
         1 => Just(Command::Attach),
         6 => (digest(), blocker()).prop_map(|(seen, blocker)| Command::Approve { seen, blocker }),
-        1 => Just(Command::Reject { seen: None, reason: RejectReason::WrongTarget, message: None }),
+        1 => Just(Command::Reject { seen: None, reason: RejectReason::WrongTarget, message: None, blocker: None }),
         1 => Just(Command::Withdraw { why: String::new() }),
         8 => (digest(), blocker()).prop_map(|(presented, blocker)| Command::Redeem { presented, differences: vec![], executor: None, blocker }),
         3 => prop::sample::select(Status::ALL).prop_map(|status| Command::Report { status, outcome: Outcome::default() }),
@@ -74,7 +75,7 @@ fn step() -> impl Strategy<Value = Step> {
 /// anything was executed.
 fn run(verdict: Verdict, steps: Vec<Step>) -> bool {
     let mut proposal = proposal(verdict);
-    proposal.enter(Time(0));
+    proposal.enter(true, Time(0));
     let mut approval = (verdict == Verdict::Auto).then_some((proposal.digest, Time(0)));
     let (mut now, mut gate_lives, mut executions) = (Time(0), true, 0);
     for step in steps {
@@ -132,7 +133,7 @@ fn nothing_executes_without_a_live_approval_of_that_digest() {
 #[test]
 fn a_lost_executor_gives_unknown_until_it_is_reconciled() {
     let mut proposal = proposal(Verdict::Auto);
-    proposal.enter(Time(0));
+    proposal.enter(true, Time(0));
     let redeem = Command::Redeem {
         presented: proposal.digest,
         differences: vec![],

@@ -22,21 +22,25 @@ impl TryFrom<Value> for Schema {
 
     fn try_from(json: Value) -> Result<Self, Invalid> {
         super::vocabulary::check(&json)?;
-        let validator = jsonschema::options()
+        Self::compile(json, jsonschema::options().with_pattern_options(PatternOptions::regex()))
+    }
+}
+
+impl Schema {
+    /// A backend's schema, which may have keywords of its own and patterns that look around.
+    pub fn foreign(json: Value) -> Result<Self, Invalid> {
+        Self::compile(json, jsonschema::options())
+    }
+
+    fn compile(json: Value, options: jsonschema::ValidationOptions) -> Result<Self, Invalid> {
+        let validator = options
             .offline()
-            .with_pattern_options(PatternOptions::regex())
             .should_validate_formats(true)
             .build(&json)
             .map_err(|error| Invalid(format!("schema{}: {error}", error.instance_path())))?;
         Ok(Self { json, validator })
     }
-}
 
-pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
-    root.pointer(reference.strip_prefix('#')?)
-}
-
-impl Schema {
     /// The first violation. Masked values pass: they were checked before they were masked.
     pub fn check(&self, params: &Value) -> Result<(), FieldError> {
         self.first_violation(params, |error| secrets::is_mask(error.instance()))
@@ -73,6 +77,10 @@ impl Schema {
         filled.sort_unstable();
         filled
     }
+}
+
+pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+    root.pointer(reference.strip_prefix('#')?)
 }
 
 fn fill(

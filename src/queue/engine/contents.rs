@@ -63,7 +63,9 @@ pub(super) fn assemble(
     policy: &Policy,
 ) -> store::Result<Detail> {
     let (mut actions, mut evidence, mut rationale, mut note) = (Vec::new(), Vec::new(), None, None);
+    let mut brief = None;
     for payload in payloads {
+        brief = payload.brief.or(brief);
         actions.extend(payload.action);
         evidence.extend(payload.checks);
         rationale = rationale.or(payload.rationale);
@@ -81,7 +83,7 @@ pub(super) fn assemble(
         Subjects { current: proposal.digest, earlier: &earlier },
     );
     let live = matches!(proposal.state, State::Pending | State::Approved);
-    Ok(Detail {
+    let detail = Detail {
         blocker: live.then(|| blocker(policy, &proposal, &action, &checks, now())).flatten(),
         guidance: policy.guidance(&proposal.action_type, &proposal.source),
         original: actions.first().cloned(),
@@ -91,6 +93,11 @@ pub(super) fn assemble(
         rationale,
         checks,
         note,
+        brief: None,
+    };
+    Ok(match brief {
+        Some(brief) => detail.briefed(brief),
+        None => detail,
     })
 }
 

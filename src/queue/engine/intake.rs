@@ -8,8 +8,9 @@ use crate::model::detail::Detail;
 use crate::model::edit::FieldError;
 use crate::model::entry::{Entry, Kin};
 use crate::model::lifecycle::{Command, Event};
-use crate::model::policy::{Canonical, Case, Policy, Precedent, Verdict};
-use crate::model::proposal::{Proposal, Session, Source};
+use crate::model::mirrored::Ticket;
+use crate::model::policy::{Canonical, Case, Policy, Precedent, Ruling, Verdict};
+use crate::model::proposal::{Proposal, Session, Source, State};
 use crate::model::submission::Submission;
 use crate::model::time::Time;
 use crate::queue::{Result, now};
@@ -17,7 +18,7 @@ use crate::store::{self, Lookup, Payload, Row, Writer};
 
 /// What can be worked out before the write lock is taken.
 pub(super) struct Prepared {
-    entry: Entry,
+    pub entry: Entry,
     violation: Option<FieldError>,
 }
 
@@ -28,20 +29,26 @@ impl Engine {
         source: &Source,
         waiter: Option<Session>,
         submission: Submission,
+        mirrors: Option<(Ticket, Time)>,
     ) -> Result<Prepared> {
-        let Canonical { action, defaulted, violation } =
-            policy.canonical(submission.action, self.shared.store.mask_key())?;
+        let (key, ticket) =
+            (self.shared.store.mask_key(), mirrors.as_ref().map(|(ticket, _)| ticket));
+        let Canonical { action, defaulted, violation } = match ticket {
+            Some(_) => policy.canonical_mirrored(submission.action, key)?,
+            None => policy.canonical(submission.action, key)?,
+        };
         let terms = policy.terms(action.type_name());
         let proposer =
             format!("{}/{}", source.gate, submission.origin.agent.as_deref().unwrap_or_default());
         let entry = Entry {
-            headline: card::headline(&action, &terms),
+            headline: card::headline(&action, &terms, ticket),
             submission: Submission { action, ..submission },
             source: source.clone(),
             defaulted,
             terms,
             proposer,
             waiter,
+            mirrors,
         };
         Ok(Prepared { entry, violation })
     }
@@ -52,8 +59,8 @@ impl Engine {
         policy: &Policy,
         prepared: Prepared,
     ) -> Attempt<Admitted> {
-        let (Prepared { entry, violation }, now) = (prepared, now());
-        let Submission { action, key, origin, checks: evidence, .. } = &entry.submission;
+        let (entry, now) = (&prepared.entry, now());
+        let Submission { action, key, origin, .. } = &entry.submission;
         let (proposer, key, digest, action_type) =
             (&*entry.proposer, key.as_deref(), action.digest(), action.type_name());
         let by_effect = key.filter(|_| entry.source.executes).map(|key| Lookup::KeyAndEffect {
@@ -80,29 +87,7 @@ impl Engine {
             same_key: self.settled(tx, keyed, now).await?,
             same_run_and_action: self.settled(tx, repeated, now).await?,
         };
-        let auto_use = policy.auto_use(action);
-        let (auto_count, auto_sum) = match auto_use {
-            Some((window, _)) => tx.auto_approvals(action_type, now - window).await?,
-            None => (0, 0.0),
-        };
-        let ruling = policy.rule(&Case {
-            action,
-            violation: violation.as_ref(),
-            runs_argv: entry.source.runs_argv(),
-            edited: false,
-            checks: &policy.assess(
-                action_type,
-                evidence,
-                Subjects { current: digest, earlier: &[] },
-            ),
-            precedent: Precedent {
-                approved_before: approved.is_some(),
-                overruled: kin.overruled(),
-                auto_count,
-                auto_sum,
-            },
-            now,
-        });
+        let ruling = prepared.rule(tx, policy, &kin, approved.is_some(), now).await?;
         if let Some(earlier) = kin.retried(&ruling) {
             return Ok(Admitted::Retry(earlier.id.clone()));
         }
@@ -118,20 +103,14 @@ impl Engine {
             tx.update(&mut row, next, event.as_ref().map(|event| (event, proposer)), None, now)
                 .await?;
         }
-        if let Some((_, amount)) = auto_use.filter(|_| ruling.verdict == Verdict::Auto) {
-            tx.count_auto_approval(action_type, amount, now).await?;
-        }
-        let mut proposal = entry.proposal(id, ruling, kin.link(accepted), now);
-        let events = proposal.enter(now);
-        let Submission { action, rationale, checks, .. } = entry.submission.clone();
-        let payload = Payload { action: Some(action), rationale, checks, note: None };
-        let row = tx.insert(proposal, &events, &payload).await?;
-        file(tx, &row, events.first()).await?;
+        let (proposal, payload) =
+            (entry.proposal(id, ruling, kin.link(accepted), now), prepared.payload());
+        let row = record(tx, policy, proposal, &payload, true, now).await?;
         tx.file_under(row.cursor.seq, by_effect).await?;
         Ok(Admitted::New(Box::new(assemble(row.proposal, vec![payload], policy)?)))
     }
 
-    async fn settled(
+    pub(super) async fn settled(
         &self,
         tx: &mut Writer,
         seq: Option<i64>,
@@ -144,6 +123,62 @@ impl Engine {
     }
 }
 
+impl Prepared {
+    pub async fn rule(
+        &self,
+        tx: &mut Writer,
+        policy: &Policy,
+        kin: &Kin,
+        approved_before: bool,
+        now: Time,
+    ) -> Attempt<Ruling> {
+        let Submission { action, checks, .. } = &self.entry.submission;
+        let (auto_count, auto_sum) = match policy.auto_use(action) {
+            Some((window, _)) => tx.auto_approvals(action.type_name(), now - window).await?,
+            None => (0, 0.0),
+        };
+        let subjects = Subjects { current: action.digest(), earlier: &[] };
+        Ok(policy.rule(&Case {
+            action,
+            violation: self.violation.as_ref(),
+            runs_argv: self.entry.source.runs_argv(),
+            edited: false,
+            checks: &policy.assess(action.type_name(), checks, subjects),
+            precedent: Precedent {
+                approved_before,
+                overruled: kin.overruled(),
+                auto_count,
+                auto_sum,
+            },
+            now,
+        }))
+    }
+
+    pub fn payload(&self) -> Payload {
+        let Submission { action, rationale, checks, .. } = self.entry.submission.clone();
+        Payload { action: Some(action), rationale, checks, ..Payload::default() }
+    }
+}
+
+/// Applies the ruling to a new proposal, and stores it.
+pub(super) async fn record(
+    tx: &mut Writer,
+    policy: &Policy,
+    mut proposal: Proposal,
+    payload: &Payload,
+    policy_decides: bool,
+    now: Time,
+) -> Attempt<Row> {
+    let events = proposal.enter(policy_decides, now);
+    let auto_use = payload.action.as_ref().and_then(|action| policy.auto_use(action));
+    if let Some((_, amount)) = auto_use.filter(|_| proposal.state == State::Approved) {
+        tx.count_auto_approval(&proposal.action_type, amount, now).await?;
+    }
+    let row = tx.insert(proposal, &events, payload, now).await?;
+    file(tx, &row, events.first()).await?;
+    Ok(row)
+}
+
 pub(super) enum Admitted {
     New(Box<Detail>),
     /// The id of the proposal that answers the retry.
@@ -152,13 +187,13 @@ pub(super) enum Admitted {
 
 /// Records what later proposals will need to find about this event.
 pub(super) async fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) -> store::Result<()> {
-    let Proposal { proposer, action_type, digest, key, origin, ruling, .. } = &row.proposal;
+    let Proposal { proposer, action_type, digest, key, origin, ruling, ticket, .. } = &row.proposal;
     let (key, digest) = (key.as_deref(), *digest);
     let retry = key.map(|key| Lookup::KeyAndAction { proposer, key, digest });
     let lookups = match event {
         Some(Event::Proposed) => [
             retry,
-            key.filter(|_| ruling.verdict != Verdict::Refuse)
+            key.filter(|_| ruling.verdict != Verdict::Refuse || ticket.is_some())
                 .map(|key| Lookup::Key { proposer, key }),
             Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
         ],
@@ -170,7 +205,7 @@ pub(super) async fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) -> s
 }
 
 /// Sixty random bits, in an alphabet without the letters that are easily misread.
-fn new_id() -> store::Result<String> {
+pub(super) fn new_id() -> store::Result<String> {
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
     Ok(store::random::<12>()?
         .iter()

@@ -2,7 +2,9 @@
 
 mod contents;
 mod intake;
+mod outbox;
 mod propose;
+mod reflect;
 mod review;
 mod upkeep;
 

@@ -37,7 +37,7 @@ impl Propose for Engine {
             let (policy, waiter) = (self.shared.policy.current()?, self.session_if(hold).await?);
             let (engine, rules, source) = (self.clone(), policy.clone(), source.clone());
             let prepare =
-                move |submission| engine.prepare(&rules, &source, waiter.clone(), submission);
+                move |submission| engine.prepare(&rules, &source, waiter.clone(), submission, None);
             let prepared: Vec<_> =
                 off_thread(move || submissions.into_iter().map(prepare).collect()).await?;
             let mut tx = self.shared.store.write().await?;

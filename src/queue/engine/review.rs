@@ -159,7 +159,17 @@ impl Review for Engine {
             .into());
         }
         let payload = note.map(|note| Payload { note: Some(note), ..Payload::default() });
-        self.change(id, Command::Reject { seen, reason: rejection.reason, message }, payload).await
+        self.attempt(async {
+            let mut locked = self.lock(id).await?;
+            let mut blocker = None;
+            if locked.row.proposal.ticket.is_some() {
+                let detail = self.detail_of(&mut locked.tx, &locked.row).await?;
+                blocker = detail.cannot_reject().map(str::to_owned);
+            }
+            let command = Command::Reject { seen, reason: rejection.reason, message, blocker };
+            self.conclude(locked, command, payload).await
+        })
+        .await
     }
 }
 
@@ -232,7 +242,7 @@ impl Engine {
     ) -> Attempt<(Action, Action, Command)> {
         row.proposal.expect_decidable(&self.actor, Some(seen))?;
         let policy = self.shared.policy.current()?;
-        let Detail { proposal, action: before, guidance, .. } =
+        let Detail { proposal, action: before, guidance, brief, .. } =
             self.detail_of(snapshot, row).await?;
         let action = edit::apply(
             &before,
@@ -241,7 +251,8 @@ impl Engine {
             &guidance.editable,
             guidance.schema.as_ref(),
         )?;
-        policy.check_edit(&action, self.shared.store.mask_key())?;
+        policy.check_edit(&action, self.shared.store.mask_key(), brief.is_some())?;
+        brief.map_or(Ok(()), |brief| brief.check(action.params()))?;
 
         let (proposer, action_type) = (&*proposal.proposer, &*proposal.action_type);
         let [approved] =
@@ -274,7 +285,7 @@ impl Engine {
             })
         };
         let defaulted = proposal.defaulted.into_iter().filter(untouched).collect();
-        let headline = card::headline(&action, &proposal.terms);
+        let headline = card::headline(&action, &proposal.terms, proposal.ticket.as_ref());
         let command = Command::Edit { seen, digest: action.digest(), headline, ruling, defaulted };
         Ok((before, action, command))
     }

@@ -18,6 +18,9 @@ CREATE TABLE proposals (
     deadline BIGINT,
     waiter TEXT,
     claimer TEXT,
+    -- Set while the proposal mirrors a request that is still open at that backend and place.
+    backend TEXT,
+    backend_place TEXT,
     revision BIGINT NOT NULL,
     summary TEXT NOT NULL,
     record BLOB NOT NULL
@@ -28,6 +31,18 @@ CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
 CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
 CREATE INDEX proposals_claimer ON proposals (claimer) WHERE claimer IS NOT NULL;
+CREATE INDEX proposals_tracked ON proposals (backend, backend_place) WHERE backend IS NOT NULL;
+CREATE INDEX proposals_outbox ON proposals (backend) WHERE backend IS NOT NULL AND pending = 0;
+
+-- What each backend's places looked like when last read, so that unchanged ones are not read again.
+-- `stamp` is empty if the place must be read again, and NULL once it has left the backend's list.
+CREATE TABLE places (
+    backend TEXT NOT NULL,
+    place TEXT NOT NULL,
+    stamp TEXT,
+    known_at BIGINT NOT NULL,
+    PRIMARY KEY (backend, place)
+);
 
 -- The newest proposal for each hashed key, repeated action, or approved proposer and type.
 CREATE TABLE lookups (
@@ -59,7 +74,7 @@ CREATE TABLE bodies (
     body BLOB NOT NULL
 );
 
--- Actions, rationales, check results and private notes. `revision` is 0 unless it holds an action.
+-- Actions, rationales, check results, backends' briefs and private notes. `revision` is 0 unless it holds an action.
 -- A large one is cut into parts, because the driver copies each row several times.
 CREATE TABLE payloads (
     event BIGINT NOT NULL,

@@ -1,0 +1,84 @@
+# Installs programs and runs servers for .ci/run and .ci/peers.
+
+# Outside the checkout, because PostgreSQL's own user must be able to read it.
+tools="${TMPDIR:-/tmp}/yeanay-peers-$(id -u)"
+
+conda_tools() {
+  command -v micromamba >/dev/null || { echo "this needs micromamba" >&2; exit 1; }
+  [ -e "$tools/$1/ready" ] || micromamba create --yes --quiet --prefix "$tools/$1" -c conda-forge "$@"
+  touch "$tools/$1/ready"
+  PATH="$tools/$1/bin:$PATH"
+}
+
+# NAME REQUIREMENT…
+python_tools() {
+  local folder="$tools/$1"
+  shift
+  [ -x "$tools/uv/bin/uv" ] || { python3 -m venv "$tools/uv" && "$tools/uv/bin/pip" install --quiet --disable-pip-version-check uv; }
+  [ -d "$folder" ] || "$tools/uv/bin/uv" venv --quiet --python "$tools/uv/bin/python" "$folder"
+  "$tools/uv/bin/uv" pip install --quiet --python "$folder" "$@"
+  PATH="$folder/bin:$PATH"
+}
+
+# PROGRAM PACKAGE
+debian_tool() {
+  command -v "$1" >/dev/null && return
+  [ "$(id -u)" = 0 ] || { echo "this needs $1; install the package $2" >&2; exit 1; }
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
+}
+
+# Runs a suite with a folder of its own, and ends the servers that it started.
+in_scratch() {
+  scratch=$(mktemp -d) servers=()
+  mkdir "$scratch/effects"
+  trap 'leave_scratch $?' EXIT
+  "$1"
+}
+
+leave_scratch() {
+  local group
+  for group in "${servers[@]}"; do kill -KILL -- "-$group" 2>/dev/null || true; done
+  [ "$1" = 0 ] || tail -n 40 "$scratch/log" 2>/dev/null || true
+  wait 2>/dev/null
+  rm -rf "$scratch"
+}
+
+isolated() {
+  (cd "$scratch" && exec env -i HOME="$scratch" PATH="$PATH" EFFECTS="$scratch/effects" "$@")
+}
+
+# In a process group of its own, so that its workers end with it.
+serve() {
+  set -m
+  isolated "$@" >>"$scratch/log" 2>&1 </dev/null &
+  servers+=($!)
+  disown
+  set +m
+}
+
+free_port() {
+  python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+}
+
+wait_for() {
+  curl --silent --fail --noproxy '*' --retry 180 --retry-delay 1 --retry-all-errors --output /dev/null "$1"
+}
+
+start_postgres() {
+  local as_server=()
+  if [ "$(id -u)" = 0 ]; then
+    # PostgreSQL refuses to run as root.
+    chown nobody "$scratch"
+    as_server=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+  fi
+  isolated "${as_server[@]}" initdb --no-sync --auth=trust --username=test -D data >/dev/null
+  serve "${as_server[@]}" postgres -D data -c listen_addresses= -k "$scratch"
+  timeout 60 sh -c 'until pg_isready --quiet --host "$0" --username test; do sleep 0.1; done' "$scratch"
+  export YEANAY_TEST_POSTGRES="host=$scratch user=test dbname=postgres"
+}
+
+# Fails if the filter finds no test, so that a suite cannot pass by skipping.
+run_tests() {
+  YEANAY_TEST_EFFECTS="$scratch/effects" cargo test --locked --test product -- --ignored "$@" | tee "$scratch/results"
+  grep -Eq 'result: ok\. [1-9]' "$scratch/results"
+}

@@ -1,0 +1,336 @@
+//! HTTP for backends: where a credential may go, what a failure says about delivery, limits and caching.
+
+mod reply;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, StatusCode};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+use url::{Host, Url};
+
+pub use self::reply::Reply;
+use super::Settings;
+use super::secret::Secret;
+use crate::card::clock::Clock;
+use crate::model::Invalid;
+use crate::model::time::Time;
+use crate::queue::now;
+
+const MOST_REDIRECTS: usize = 5;
+const CACHED_BYTES: usize = 64 << 20;
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Fault {
+    /// The request never left.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("it limits the rate of requests; the next try is at {}", Clock::local(now()).time(*.0))]
+    Limited(Time),
+    /// The secret is missing or was not accepted.
+    #[error("{0}")]
+    Denied(String),
+    /// A status from 400 to 499: the backend did not act.
+    #[error("it answered {0}: {1}")]
+    Refused(u16, String),
+    /// The answer cannot be put into a form that the backend takes.
+    #[error("{0}")]
+    Unsendable(String),
+    /// The backend may have acted: it answered with a server error or with nonsense.
+    #[error("{0}")]
+    Garbled(String),
+    /// The backend may have acted: no whole answer came.
+    #[error("{0}")]
+    Lost(String),
+}
+
+/// How a backend wants its secret.
+pub struct Scheme {
+    pub header: HeaderName,
+    pub prefix: &'static str,
+    /// Requests are made without one if none is stored.
+    pub optional: bool,
+    pub headers: &'static [(&'static str, &'static str)],
+}
+
+pub struct Http {
+    base: Url,
+    scheme: Scheme,
+    secret: Secret,
+    /// Looked up once, and again after it has been refused.
+    known_secret: tokio::sync::Mutex<Option<std::result::Result<String, String>>>,
+    /// For plain HTTP on loopback, and for everything else.
+    clients: [OnceCell<Client>; 2],
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    limited_until: Time,
+    cache: HashMap<Url, Reply>,
+    cached_bytes: usize,
+}
+
+/// What goes in the credential header.
+#[derive(Clone, Copy)]
+pub enum Proof<'a> {
+    Secret,
+    /// Something that the secret was exchanged for.
+    Token(&'a str),
+    None,
+}
+
+impl Scheme {
+    pub const BEARER: Self =
+        Self { header: header::AUTHORIZATION, prefix: "Bearer ", optional: false, headers: &[] };
+}
+
+impl Http {
+    pub fn new(settings: &Settings, scheme: Scheme) -> std::result::Result<Self, Invalid> {
+        let (base, secret) = (settings.url()?, settings.secret()?);
+        if !is_private(&base) && !(scheme.optional && matches!(secret, Secret::Keyring { .. })) {
+            return Err(Invalid(IN_THE_CLEAR.into()));
+        }
+        let known_secret = tokio::sync::Mutex::new(settings.trial_secret.clone().map(Ok));
+        Ok(Self {
+            base,
+            scheme,
+            secret,
+            known_secret,
+            clients: Default::default(),
+            memory: Mutex::default(),
+        })
+    }
+
+    /// Each step is percent-encoded, so that a backend's own text cannot change the path.
+    pub fn url(&self, steps: &[&str], query: &[(&str, &str)]) -> Url {
+        let mut url = self.base.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(steps);
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Reply> {
+        self.send(Method::GET, url, None, Proof::Secret).await
+    }
+
+    pub async fn post(&self, url: Url, body: &Value) -> Result<Reply> {
+        self.send(Method::POST, url, Some(body), Proof::Secret).await
+    }
+
+    /// The secret itself, for a backend that exchanges it for a token.
+    pub async fn secret(&self) -> Result<String> {
+        let mut known = self.known_secret.lock().await;
+        let secret = match known.take() {
+            Some(secret) => secret,
+            None => {
+                let source = self.secret.clone();
+                spawn_blocking(move || source.read())
+                    .await
+                    .unwrap_or_else(|error| Err(error.to_string()))
+            }
+        };
+        let usable = secret.is_ok() || self.goes_without();
+        *known = usable.then(|| secret.clone());
+        secret.map_err(Fault::Denied)
+    }
+
+    /// A request with a body follows only the redirects that keep its method and its origin.
+    pub async fn send(
+        &self,
+        method: Method,
+        mut url: Url,
+        body: Option<&Value>,
+        proof: Proof<'_>,
+    ) -> Result<Reply> {
+        let credential = self.credential(proof).await?;
+        let limited_until = self.memory().limited_until;
+        if now() < limited_until {
+            return Err(Fault::Limited(limited_until));
+        }
+        for _ in 0..=MOST_REDIRECTS {
+            let at_home = url.origin() == self.base.origin();
+            let reply =
+                self.exchange(&method, &url, body, credential.as_ref().filter(|_| at_home)).await?;
+            let Some(next) = reply.redirect(&url) else { return self.judge(reply).await };
+            let keeps_method = matches!(reply.status.as_u16(), 307 | 308);
+            if !(next.origin() == self.base.origin() && (body.is_none() || keeps_method)
+                || body.is_none() && is_private(&next))
+            {
+                // Only the origin is named: such links can carry secrets of their own.
+                let why = format!(
+                    "it redirects to {}, which is not followed; check its url",
+                    next.origin().ascii_serialization()
+                );
+                return Err(Fault::Garbled(why));
+            }
+            url = next;
+        }
+        Err(Fault::Garbled(format!("it redirects more than {MOST_REDIRECTS} times")))
+    }
+
+    fn goes_without(&self) -> bool {
+        self.scheme.optional && matches!(self.secret, Secret::Keyring { .. })
+    }
+
+    async fn credential(&self, proof: Proof<'_>) -> Result<Option<HeaderValue>> {
+        let secret = match proof {
+            Proof::None => return Ok(None),
+            Proof::Token(token) => token.to_owned(),
+            Proof::Secret => match self.secret().await {
+                Err(_) if self.goes_without() => return Ok(None),
+                other => other?,
+            },
+        };
+        if !is_private(&self.base) {
+            return Err(Fault::Denied(IN_THE_CLEAR.into()));
+        }
+        let mut value = HeaderValue::try_from(format!("{}{}", self.scheme.prefix, secret.trim()))
+            .map_err(|_| {
+            Fault::Denied("the secret holds characters that a header cannot carry".into())
+        })?;
+        value.set_sensitive(true);
+        Ok(Some(value))
+    }
+
+    async fn exchange(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+        credential: Option<&HeaderValue>,
+    ) -> Result<Reply> {
+        let mut headers = HeaderMap::new();
+        headers.extend(credential.map(|value| (self.scheme.header.clone(), value.clone())));
+        for (name, value) in self.scheme.headers {
+            headers.insert(*name, HeaderValue::from_static(value));
+        }
+        let cached = self.memory().cache.get(url).filter(|_| body.is_none()).cloned();
+        headers
+            .extend(cached.as_ref().and_then(Reply::etag).map(|tag| (header::IF_NONE_MATCH, tag)));
+        let mut request =
+            self.client(url).await?.request(method.clone(), url.clone()).headers(headers);
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let reply = Reply::receive(request).await?;
+        match cached {
+            Some(cached) if reply.status == StatusCode::NOT_MODIFIED => return Ok(cached),
+            _ if body.is_some()
+                || credential.is_none()
+                || reply.status != StatusCode::OK
+                || reply.etag().is_none() => {}
+            _ => {
+                let mut memory = self.memory();
+                if memory.cached_bytes > CACHED_BYTES {
+                    (memory.cache, memory.cached_bytes) = Default::default();
+                }
+                memory.cached_bytes += reply.size();
+                memory.cache.insert(url.clone(), reply.clone());
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn judge(&self, reply: Reply) -> Result<Reply> {
+        if let Some(until) = reply.limited_until(now()) {
+            self.memory().limited_until = until;
+            return Err(Fault::Limited(until));
+        }
+        let status = reply.status.as_u16();
+        if reply.status.is_success() {
+            return Ok(reply);
+        }
+        let mut known = self.known_secret.lock().await;
+        // Some servers repeat what they were sent.
+        let message = match known.as_ref() {
+            Some(Ok(secret)) => reply.message().replace(secret.as_str(), "(secret)"),
+            _ => reply.message(),
+        };
+        let message = crate::model::clip(&message, 300);
+        // Whatever was stored since is picked up by the next request.
+        let secret = known.take_if(|_| matches!(status, 401 | 403));
+        Err(match (status, secret) {
+            (401 | 403, Some(Err(missing))) => {
+                Fault::Denied(format!("it answered {status}, and {missing}"))
+            }
+            (401, _) => {
+                Fault::Denied(format!("it answered 401: {message}; {}", self.secret.remedy()))
+            }
+            (400..=499, _) => Fault::Refused(status, message),
+            _ => Fault::Garbled(format!("it answered {status}: {message}")),
+        })
+    }
+
+    async fn client(&self, url: &Url) -> Result<&Client> {
+        let plain = url.scheme() == "http" && is_loopback(url);
+        let direct = plain || is_loopback(&self.base);
+        // Off this thread, because it reads the system's certificates.
+        let build = move || {
+            let mut builder = Client::builder()
+                .user_agent(concat!("yeanay/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .connect_timeout(Duration::from_secs(5))
+                .read_timeout(Duration::from_secs(15))
+                .timeout(Duration::from_secs(120));
+            if direct {
+                builder = builder.no_proxy();
+            }
+            if plain {
+                builder = builder.tls_certs_only([]);
+            }
+            builder.build().map_err(|error| reply::cause(&error))
+        };
+        let built =
+            || async { spawn_blocking(build).await.unwrap_or_else(|error| Err(error.to_string())) };
+        self.clients[usize::from(!plain)].get_or_try_init(built).await.map_err(Fault::Unreachable)
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// `None` for what does not exist.
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Fault::Refused(404 | 410, _)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// `None` for extra material that does not exist or that this account may not read.
+pub fn permitted<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Fault::Refused(..)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+const IN_THE_CLEAR: &str =
+    "its secret would cross the network unencrypted; use an https url, or a tunnel to 127.0.0.1";
+
+/// Whether nobody on the network can read what is sent there.
+pub fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
+}

@@ -1,0 +1,100 @@
+//! One `[[backends]]` entry of `config.toml`.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::secret::Secret;
+use super::{PRODUCTS, Product};
+use crate::model::Invalid;
+use crate::model::time::Period;
+
+#[derive(Clone, Deserialize)]
+pub struct Settings {
+    pub name: String,
+    pub kind: String,
+    url: Option<String>,
+    pub(super) poll: Option<Period>,
+    #[serde(default)]
+    pub(super) policy_decides: bool,
+    /// Shown on cards, for backends that do not name an environment themselves.
+    pub(super) environment: Option<String>,
+    secret_env: Option<String>,
+    secret_command: Option<Vec<String>>,
+    /// Used in place of the stored secret, while `login` tries a new one.
+    #[serde(skip)]
+    pub trial_secret: Option<String>,
+    /// The keys that belong to its kind.
+    #[serde(flatten)]
+    own: toml::Table,
+}
+
+impl Settings {
+    pub fn product(&self) -> Result<&'static Product, Invalid> {
+        let wanted = self.kind.trim().replace('_', "-");
+        PRODUCTS.into_iter().find(|product| product.kind.eq_ignore_ascii_case(&wanted)).ok_or_else(
+            || {
+                let kinds = PRODUCTS.map(|product| product.kind).join(", ");
+                Invalid(format!("the kind {:?} is not one of {kinds}", self.kind))
+            },
+        )
+    }
+
+    pub fn url(&self) -> Result<Url, Invalid> {
+        let example = "write it like https://HOST or http://127.0.0.1:2024";
+        let text = self.url.as_deref().or(self.product()?.default_url);
+        let text = text.ok_or_else(|| Invalid(format!("url is missing; {example}")))?;
+        // The text is not repeated, since it may hold a password.
+        let url =
+            Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| Invalid(format!("url is not a web address; {example}")))?;
+        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+            return Err(Invalid(
+                "url may hold no user, password or query; use `yeanay login` for secrets".into(),
+            ));
+        }
+        Ok(url)
+    }
+
+    pub fn secret(&self) -> Result<Secret, Invalid> {
+        Ok(match (&self.secret_env, self.secret_command.as_deref()) {
+            (None, None) => Secret::in_keyring(&self.name, &self.url()?),
+            (Some(variable), None) => Secret::Variable(variable.clone()),
+            (None, Some([program, arguments @ ..])) => {
+                Secret::Command(program.clone(), arguments.to_vec())
+            }
+            (None, Some([])) => {
+                return Err(Invalid(
+                    "secret_command is empty; list a program and its arguments".into(),
+                ));
+            }
+            (Some(_), Some(_)) => {
+                return Err(Invalid("it has both secret_env and secret_command; keep one".into()));
+            }
+        })
+    }
+
+    pub(super) fn options<T: DeserializeOwned>(&self) -> Result<T, Invalid> {
+        let secret = ["token", "password", "secret", "api_key"]
+            .into_iter()
+            .find(|key| self.own.contains_key(*key));
+        if let Some(key) = secret {
+            return Err(Invalid(format!(
+                "secrets do not belong in this file; remove `{key}` and run `yeanay login {}`, or use secret_env or secret_command",
+                self.name
+            )));
+        }
+        self.own.clone().try_into().map_err(|error| Invalid(error.message().to_owned()))
+    }
+
+    pub(super) fn check_name(&self) -> Result<(), Invalid> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if !(1..=40).contains(&self.name.len()) || !self.name.bytes().all(allowed) {
+            return Err(Invalid("a name is 1 to 40 ASCII letters, digits and . _ -".into()));
+        }
+        if self.name.eq_ignore_ascii_case("local") {
+            return Err(Invalid("`local` is the name of your own queue; choose another".into()));
+        }
+        Ok(())
+    }
+}

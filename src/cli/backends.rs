@@ -1,0 +1,157 @@
+//! `yeanay backend`, `login` and `logout`.
+
+use std::io::{self, IsTerminal as _, Write as _};
+
+use anyhow::{Result, anyhow};
+use toml_edit::{Array, Table, value};
+
+use super::args::{BackendCommand, Format, NewBackend};
+use super::home::Home;
+use super::output::{self, Exit, tell};
+use crate::backends::secret::{self, Secret};
+use crate::backends::{Fault, Mirror, Settings};
+use crate::card::text::visible;
+use crate::model::Invalid;
+use crate::model::mirrored::Health;
+use crate::queue::{Engine, Track as _};
+
+pub async fn run(command: BackendCommand, home: &Home, queue: &Engine) -> Result<Exit> {
+    match command {
+        BackendCommand::Add(new) => add(home, *new).await,
+        BackendCommand::List { format } => list(home, queue, format).await,
+        BackendCommand::Remove { name } => remove(home, queue, &name).await,
+    }
+}
+
+async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
+    let mut entry = Table::new();
+    let texts = [
+        ("name", Some(new.name.clone())),
+        ("kind", Some(new.kind)),
+        ("url", new.url),
+        ("environment", new.environment),
+        ("username", new.username),
+        ("organization", new.organization),
+        ("header", new.header),
+        ("secret_env", new.secret_env),
+    ];
+    entry.extend(texts.into_iter().filter_map(|(key, text)| Some((key, value(text?)))));
+    let command = new
+        .secret_command
+        .as_deref()
+        .map(crate::analysis::quote::split)
+        .transpose()
+        .map_err(Invalid)?;
+    let lists = [
+        ("repositories", new.repository),
+        ("workspaces", new.workspace),
+        ("secret_command", command.unwrap_or_default()),
+    ];
+    entry.extend(
+        lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(key, list)| (key, value(Array::from_iter(list)))),
+    );
+    let settings = home.config_file().add_backend(entry)?;
+    let status = match Mirror::new(&settings)?.probe().await {
+        Ok((waiting, _)) => format!("it answers, with {waiting} waiting"),
+        Err(fault) => format!("it is not usable yet: {fault}"),
+    };
+    writeln!(
+        io::stdout(),
+        "Added {} to {}; {}",
+        new.name,
+        home.config_file().path().display(),
+        visible(&status)
+    )?;
+    Ok(Exit::DONE)
+}
+
+async fn list(home: &Home, queue: &Engine, format: Format) -> Result<Exit> {
+    let (config, mut out) = (home.config()?, io::stdout());
+    let health = config.mirrors(queue)?.refresh(None).await?;
+    if format.json {
+        writeln!(out, "{}", output::to_json(&health)?)?;
+    } else if health.is_empty() {
+        tell("there are no backends; add one with `yeanay backend add NAME --kind KIND --url URL`");
+    }
+    for (settings, health) in config.backends().zip(&health).filter(|_| !format.json) {
+        let Health { name, product, outage, troubles, .. } = health;
+        let status =
+            outage.as_ref().map_or("ok".to_owned(), |outage| format!("DOWN: {}", outage.why));
+        writeln!(out, "{name}  {product}  {}  {}", settings.url()?, visible(&status))?;
+        troubles.iter().try_for_each(|trouble| writeln!(out, "  {}", visible(trouble)))?;
+    }
+    Ok(Exit::DONE)
+}
+
+async fn remove(home: &Home, queue: &Engine, name: &str) -> Result<Exit> {
+    let config = home.config()?;
+    let secret = config.backend(name)?.secret()?;
+    home.config_file().remove_backend(name)?;
+    let kept: Vec<_> =
+        config.backends().map(|other| &*other.name).filter(|other| *other != name).collect();
+    queue.retire_all_but(&kept).await?;
+    let forgotten =
+        if secret.forget() == Ok(true) { ", and its secret from the keyring" } else { "" };
+    writeln!(
+        io::stdout(),
+        "Removed {name}{forgotten}. What waits there still waits, and has left this queue."
+    )?;
+    Ok(Exit::DONE)
+}
+
+pub async fn login(home: &Home, name: &str) -> Result<Exit> {
+    let settings = home.config()?.backend(name)?.clone();
+    let keeper = settings.secret()?;
+    keeper.entry().map_err(|problem| anyhow!("{name}: {problem}"))?;
+    let typed = match io::stdin().is_terminal() {
+        true => rpassword::prompt_password(format!(
+            "{} {} for {}: ",
+            settings.product()?.name,
+            settings.product()?.secret,
+            settings.url()?
+        ))?,
+        false => io::read_to_string(io::stdin())?,
+    };
+    let secret = secret::first_line(&typed)
+        .ok_or_else(|| Invalid("the secret is empty, so nothing was stored".into()))?;
+    let mut trial = settings.clone();
+    trial.trial_secret = Some(secret.clone());
+    let doubt = match Mirror::new(&trial)?.probe().await {
+        Err(Fault::Denied(why)) => {
+            return Err(Invalid(format!(
+                "nothing was stored, because {name} did not take it: {why}"
+            ))
+            .into());
+        }
+        other => other.err().map(|fault| format!(", but could not be tried: {fault}")),
+    };
+    keeper.store(&secret).map_err(|problem| anyhow!(problem))?;
+    writeln!(
+        io::stdout(),
+        "The secret for {name} is in the keyring{}",
+        visible(&doubt.unwrap_or_default())
+    )?;
+    Ok(Exit::DONE)
+}
+
+pub fn logout(home: &Home, name: &str) -> Result<Exit> {
+    let had_one = home
+        .config()?
+        .backend(name)?
+        .secret()?
+        .forget()
+        .map_err(|problem| anyhow!("{name}: {problem}"))?;
+    writeln!(
+        io::stdout(),
+        "The keyring {} secret for {name}",
+        if had_one { "no longer has a" } else { "had no" }
+    )?;
+    Ok(Exit::DONE)
+}
+
+pub fn uses_keyring(settings: &Settings) -> bool {
+    matches!(settings.secret(), Ok(Secret::Keyring { .. }))
+}

@@ -1,0 +1,129 @@
+//! `config.toml`: what it says, and changes to it that keep the user's own text.
+
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use anyhow::{Context as _, Result};
+use serde::Deserialize;
+use toml::Spanned;
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
+
+use super::home::unreadable;
+use crate::backends::{Mirror, Mirrors, Settings};
+use crate::console::{error_at, parse_toml};
+use crate::model::Invalid;
+use crate::model::time::Period;
+use crate::queue::Engine;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub theme: Option<String>,
+    pub keymap: Option<String>,
+    pub claim_idle: Option<Period>,
+    backends: Vec<Spanned<Settings>>,
+}
+
+pub struct ConfigFile(pub PathBuf);
+
+impl Config {
+    fn parse(file: &str, text: &str) -> Result<Self, Invalid> {
+        let config: Self = parse_toml(file, text)?;
+        for (index, entry) in config.backends.iter().enumerate() {
+            let name = &entry.get_ref().name;
+            let problem = |problem| {
+                error_at(file, text, entry.span().start, format!("backend {name:?}: {problem}"))
+            };
+            if config.backends().take(index).any(|other| other.name.eq_ignore_ascii_case(name)) {
+                return Err(problem("another backend has this name; give each its own".into()));
+            }
+            Mirror::new(entry.get_ref()).map_err(|invalid| problem(invalid.0))?;
+        }
+        Ok(config)
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = &Settings> {
+        self.backends.iter().map(Spanned::get_ref)
+    }
+
+    pub fn backend(&self, name: &str) -> Result<&Settings, Invalid> {
+        self.backends().find(|settings| settings.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.backends().map(|settings| &*settings.name).collect();
+            Invalid(match names.is_empty() {
+                true => format!("there is no backend {name:?}; add it with `yeanay backend add`"),
+                false => {
+                    format!("there is no backend {name:?}; config.toml has {}", names.join(", "))
+                }
+            })
+        })
+    }
+
+    pub fn mirrors(&self, queue: &Engine) -> Result<Mirrors, Invalid> {
+        let mirrors = self.backends().map(Mirror::new).collect::<Result<_, _>>()?;
+        Ok(Mirrors::new(Arc::new(queue.clone()), mirrors))
+    }
+}
+
+impl ConfigFile {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn read(&self) -> Result<Config, Invalid> {
+        Config::parse(&self.0.display().to_string(), &self.text()?)
+    }
+
+    pub fn add_backend(&self, entry: Table) -> Result<Settings> {
+        // Checked by itself first, so that an error does not name a line that was never written.
+        let settings: Settings = toml::from_str(&entry.to_string())?;
+        Mirror::new(&settings)?;
+        if self.read()?.backends().any(|other| other.name.eq_ignore_ascii_case(&settings.name)) {
+            return Err(Invalid(format!(
+                "there already is a backend {:?}; remove it or choose another name",
+                settings.name
+            ))
+            .into());
+        }
+        self.change_backends(|backends| backends.push(entry))?;
+        Ok(settings)
+    }
+
+    pub fn remove_backend(&self, name: &str) -> Result<()> {
+        self.change_backends(|backends| {
+            backends.retain(|entry| entry.get("name").and_then(Item::as_str) != Some(name))
+        })
+    }
+
+    fn text(&self) -> Result<String, Invalid> {
+        match fs::read_to_string(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            text => text.map_err(|error| unreadable(&self.0, &error)),
+        }
+    }
+
+    fn change_backends(&self, change: impl FnOnce(&mut ArrayOfTables)) -> Result<()> {
+        let mut document: DocumentMut = self.text()?.parse()?;
+        let entry = document.entry("backends").or_insert(Item::None);
+        let mut backends = std::mem::take(entry).into_array_of_tables().unwrap_or_default();
+        change(&mut backends);
+        *entry = Item::ArrayOfTables(backends);
+        replace(&self.0, &document.to_string()).with_context(|| self.0.display().to_string())
+    }
+}
+
+/// Replaces a file's text in one step, keeping its mode and any link to it.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    use std::os::unix::fs::DirBuilderExt as _;
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    if let Ok(old) = fs::metadata(&path) {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|error| error.error)
+}

@@ -1,0 +1,84 @@
+//! `yeanay doctor`: checks everything that the other commands rely on, and says how to mend it.
+
+use std::io::{self, Write as _};
+
+use anyhow::Result;
+use futures_util::future::join_all;
+
+use super::backends::uses_keyring;
+use super::home::Home;
+use super::output::Exit;
+use crate::backends::{Mirror, secret};
+use crate::card::text::{count, visible};
+use crate::queue::Review as _;
+
+#[derive(Default)]
+struct Report {
+    failed: bool,
+}
+
+pub async fn run(home: &Home) -> Result<Exit> {
+    let mut report = Report::default();
+    let (file, config) = (home.config_file(), home.config());
+    let described = |path: &std::path::Path, absent: &str| match path.exists() {
+        true => path.display().to_string(),
+        false => format!("there is no {}, so {absent}", path.display()),
+    };
+    let console = config
+        .as_ref()
+        .map_err(Clone::clone)
+        .and_then(|config| home.console(config, crate::console::LOCAL));
+    report.check("config", console.map(|_| described(file.path(), "the defaults apply")))?;
+    let policy = home.policy().map(|_| described(&home.policy_path(), "every action is reviewed"));
+    if report.check("policy", policy)? {
+        let totals = async {
+            let queue = home.open_queue().await?;
+            let totals = queue.totals().await;
+            queue.close().await;
+            anyhow::Ok(format!("{} pending", totals?.pending))
+        };
+        report.check("queue", totals.await)?;
+    }
+    let config = config.unwrap_or_default();
+    // Whether a backend can do without it shows in that backend's own line.
+    match secret::keyring_status() {
+        Ok(()) => report.line("ok", "keyring", "it answers")?,
+        Err(problem) if config.backends().any(uses_keyring) => {
+            report.line("note", "keyring", &problem)?
+        }
+        Err(_) => report.line("note", "keyring", "there is none, and no backend uses it")?,
+    }
+    let mirrors = config.backends().map(Mirror::new).collect::<Result<Vec<_>, _>>()?;
+    for (mirror, probe) in mirrors.iter().zip(join_all(mirrors.iter().map(Mirror::probe)).await) {
+        let troubles = probe.as_ref().map_or(0, |(_, troubles)| troubles.len());
+        report.check(mirror.name(), probe.map(|(waiting, _)| format!("{waiting} waiting")))?;
+        if troubles > 0 {
+            report.line(
+                "note",
+                mirror.name(),
+                &format!("{} stuck; `yeanay backend list` shows them", count(troubles, "item")),
+            )?;
+        }
+    }
+    Ok(if report.failed { Exit::FAILURE } else { Exit::DONE })
+}
+
+impl Report {
+    /// Says whether it passed.
+    fn check(
+        &mut self,
+        what: &str,
+        result: Result<String, impl std::fmt::Display>,
+    ) -> io::Result<bool> {
+        self.failed |= result.is_err();
+        match &result {
+            Ok(finding) => self.line("ok", what, finding)?,
+            Err(problem) => self.line("FAIL", what, &problem.to_string())?,
+        }
+        Ok(result.is_ok())
+    }
+
+    fn line(&self, word: &str, what: &str, finding: &str) -> io::Result<()> {
+        writeln!(io::stdout(), "{word:<4}  {what:<10}  {}", visible(finding))
+    }
+}

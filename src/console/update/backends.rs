@@ -1,0 +1,78 @@
+//! Tells the reviewer what became of decisions that went to a backend, and when a backend fails.
+
+use crate::card::document::Tone;
+use crate::console::intent::Intent;
+use crate::console::state::{Layer, State};
+use crate::model::delivery::Progress;
+use crate::model::mirrored::Health;
+use crate::model::proposal::{Proposal, State as Stage};
+
+impl State {
+    pub(super) fn follow_delivery(&mut self, proposal: &Proposal) {
+        let is_earlier =
+            |known: &Proposal| known.id == proposal.id && known.version < proposal.version;
+        let Some(at) = self.deliveries.iter().position(is_earlier) else { return };
+        let before = self.deliveries.swap_remove(at);
+        self.deliveries.extend(proposal.is_tracked().then(|| proposal.clone()));
+        let backend = proposal.ticket.as_ref().map_or("", |ticket| &ticket.backend);
+        let why = proposal
+            .outcome
+            .as_ref()
+            .and_then(|outcome| outcome.why.as_deref())
+            .unwrap_or_default();
+        let (tone, news) = match (proposal.progress(), proposal.state) {
+            (Some(Progress::Confirmed), Stage::Failed | Stage::Unknown) => {
+                (Tone::Danger, format!("{backend} confirmed it, but {why}"))
+            }
+            (progress, _) if progress == before.progress() => return,
+            (Some(Progress::Confirmed), _) => (Tone::Good, format!("{backend} confirmed it")),
+            (Some(Progress::Unknown), _) => (
+                Tone::Danger,
+                format!(
+                    "It is unknown whether {backend} took it, and it will not be sent again ({why})"
+                ),
+            ),
+            (Some(Progress::NotDelivered), _) => {
+                (Tone::Danger, format!("Not delivered to {backend}: {why}"))
+            }
+            (Some(Progress::Waiting), _) => {
+                (Tone::Warning, format!("Not sent to {backend} yet: {why}"))
+            }
+            (Some(Progress::Sending) | None, _) => return,
+        };
+        // Good news must not push a warning off the screen.
+        let warns = self.notice.as_ref().is_some_and(|notice| {
+            notice.marks.iter().any(|mark| matches!(mark.tone, Tone::Danger | Tone::Warning))
+        });
+        if tone != Tone::Good
+            || !warns
+            || before.progress() == Some(Progress::Unknown)
+            || before.outcome.is_some()
+        {
+            self.say(tone, format!("{news}. {}", proposal.headline.effect));
+        }
+    }
+
+    pub(super) fn backends_changed(&mut self, health: Vec<Health>) {
+        let was_down = |name: &str| {
+            self.backends.iter().any(|known| known.name == name && known.outage.is_some())
+        };
+        let failed = health.iter().find_map(|health| {
+            Some((&health.name, health.outage.as_ref().filter(|_| !was_down(&health.name))?))
+        });
+        if let Some((name, outage)) = failed.filter(|_| self.notice.is_none()) {
+            self.say(Tone::Danger, format!("{name} is down: {}", outage.why));
+        }
+        self.backends = health;
+    }
+
+    pub(super) fn act_in_backends(&mut self, intent: Intent) -> bool {
+        let Some(Layer::Backends(scroll)) = &mut self.layer else { return false };
+        match (intent, intent.moved(*scroll, usize::MAX / 2, 10)) {
+            (_, Some(to)) => *scroll = to,
+            (Intent::Back | Intent::Select | Intent::Backends, _) => self.layer = None,
+            _ => return false,
+        }
+        true
+    }
+}
