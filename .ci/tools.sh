@@ -38,7 +38,7 @@ in_scratch() {
 leave_scratch() {
   local group
   for group in "${servers[@]}"; do kill -KILL -- "-$group" 2>/dev/null || true; done
-  [ "$1" = 0 ] || tail -n 40 "$scratch/log" 2>/dev/null || true
+  [ "$1" = 0 ] || grep -aiE "error|warn" "$scratch/log" | tail -n 10 || true
   wait 2>/dev/null
   rm -rf "$scratch"
 }

@@ -129,10 +129,9 @@ impl Backend for Airflow {
         for item in items {
             let Task { dag_id, task_id, map_index, dag_run_id, in_loop, .. } = &item.task_instance;
             match in_loop {
-                true => listing.troubles.push(format!(
-                    "{} asks from inside a loop; answer it in Airflow",
-                    item.location()
-                )),
+                true => listing
+                    .troubles
+                    .push(format!("{} asks from inside a loop; answer it in Airflow", item.task())),
                 false => listing
                     .places
                     .push((format!("{dag_id}/{task_id}/{map_index}/{dag_run_id}"), item.id())),
@@ -373,7 +372,7 @@ impl Airflow {
         brief.schema = Some(
             json!({"properties": properties, "required": required, "additionalProperties": false}),
         );
-        (brief.always_sends_params, brief.location) = (true, item.location());
+        (brief.always_sends_params, brief.location) = (true, item.task());
         if item.rejection().is_none() {
             brief.cannot_reject = Some(
                 "the task has no Reject option; choose one of its options and approve that".into(),
@@ -438,10 +437,10 @@ impl Item {
             && self.task_instance.state.as_deref().is_some_and(|state| WAITING.contains(&state))
     }
 
-    fn location(&self) -> String {
-        let Task { dag_id, task_id, map_index, dag_run_id, .. } = &self.task_instance;
+    fn task(&self) -> String {
+        let Task { dag_id, task_id, map_index, .. } = &self.task_instance;
         let index = if *map_index < 0 { String::new() } else { format!("[{map_index}]") };
-        format!("task {}{index} of {}, run {}", named(task_id), named(dag_id), named(dag_run_id))
+        format!("task {}{index} of {}", named(task_id), named(dag_id))
     }
 
     fn rejection(&self) -> Option<&str> {

@@ -7,6 +7,7 @@ use url::Url;
 use super::secret::Secret;
 use super::{PRODUCTS, Product};
 use crate::model::Invalid;
+use crate::model::digest::Digest;
 use crate::model::time::Period;
 
 #[derive(Clone, Deserialize)]
@@ -85,6 +86,19 @@ impl Settings {
             )));
         }
         self.own.clone().try_into().map_err(|error| Invalid(error.message().to_owned()))
+    }
+
+    /// Changes with anything that could give the same item another card.
+    pub(super) fn stamp(&self) -> String {
+        let Self { url, policy_decides, environment, own, .. } = self;
+        Digest::of_json(&serde_json::json!([
+            env!("CARGO_PKG_VERSION"),
+            url,
+            policy_decides,
+            environment,
+            own
+        ]))
+        .short()
     }
 
     pub(super) fn check_name(&self) -> Result<(), Invalid> {

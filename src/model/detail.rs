@@ -32,7 +32,7 @@ impl Detail {
         let sends_params = brief.always_sends_params || self.original.is_some();
         let unfit = || {
             let error = brief.check(self.action.params()).err().filter(|_| sends_params)?;
-            Some(format!("its backend would refuse the params, so edit them first: {error}"))
+            Some(format!("edit it first; its backend would not take {error}"))
         };
         if matches!(self.proposal.state, State::Pending | State::Approved) {
             self.blocker = brief.cannot_approve.clone().or(self.blocker.take()).or_else(unfit);

@@ -360,8 +360,7 @@ impl LangGraph {
             call.action["preconditions"]["interrupt"] = id.clone().into();
             (call.origin.agent, call.origin.run) =
                 (Some(graph.to_owned()), Some(thread.thread_id.clone()));
-            call.brief.location =
-                format!("thread {}, at {}", named(&thread.thread_id), named(&task.name));
+            call.brief.location = format!("node {}", named(&task.name));
             call.brief
                 .limits
                 .push("no atomic digest check: the thread is compared just before sending".into());

@@ -43,8 +43,10 @@ impl Mirror {
     pub(super) async fn reflect(&self, queue: &dyn Track) -> Result<Vec<String>, Setback> {
         let (listed, mut troubles) = self.list().await?;
         let mut known = queue.places(self.name()).await?;
-        let changed =
-            listed.into_iter().filter(|(place, stamp)| known.remove(place).as_ref() != Some(stamp));
+        let changed = listed
+            .into_iter()
+            .map(|(place, stamp)| (place, format!("{} {stamp}", self.settings_stamp)))
+            .filter(|(place, stamp)| known.remove(place).as_ref() != Some(stamp));
         let mut due: Vec<_> = changed.map(|(place, stamp)| (place, Some(stamp))).collect();
         // Missing from the list is only a hint. The place itself says whether its requests have gone.
         due.extend(known.into_keys().map(|place| (place, None)));

@@ -21,6 +21,7 @@ pub struct Mirror {
     upstream: Upstream,
     product: &'static Product,
     poll: Period,
+    settings_stamp: String,
     backend: Box<dyn Backend>,
 }
 
@@ -67,7 +68,13 @@ impl Mirror {
             policy_decides: settings.policy_decides,
         };
         let poll = settings.poll.unwrap_or(product.poll);
-        Ok(Self { upstream, product, poll, backend: (product.connect)(settings)? })
+        Ok(Self {
+            upstream,
+            product,
+            poll,
+            settings_stamp: settings.stamp(),
+            backend: (product.connect)(settings)?,
+        })
     }
 
     pub fn name(&self) -> &str {

@@ -80,7 +80,10 @@ impl Track for Engine {
     }
 
     async fn contents(&self, parcel: &Parcel) -> Result<Vec<Detail>> {
-        self.expand(&parcel.rows).await
+        self.attempt(async {
+            self.details(&mut self.shared.store.read().await?, parcel.rows.clone()).await
+        })
+        .await
     }
 
     async fn changed(&self, seen: Version) -> Result<Version> {

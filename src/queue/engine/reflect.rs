@@ -39,7 +39,13 @@ impl Engine {
         let calls = request.calls.iter().map(|call| {
             json!([Digest::of_json(&call.action), call.title, call.rationale, call.editable])
         });
-        let mut question = json!([upstream.url, place, request.id, calls.collect::<Vec<_>>()]);
+        let mut question = json!([
+            upstream.url,
+            upstream.policy_decides,
+            place,
+            request.id,
+            calls.collect::<Vec<_>>()
+        ]);
         self.shared.store.mask_key().mask(&mut question);
         Digest::of_json(&question)
     }

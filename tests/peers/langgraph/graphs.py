@@ -72,7 +72,7 @@ class Scripted(BaseChatModel):
     def bind_tools(self, tools, **_):
         return self
 
-    def _generate(self, messages, **_):
+    def _generate(self, messages, *_, **__):
         calls = json.loads(messages[-1].content) if messages[-1].type == "human" else []
         calls = [{"name": name, "args": args, "id": f"call-{len(messages)}-{n}"} for n, (name, args) in enumerate(calls)]
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])

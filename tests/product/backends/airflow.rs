@@ -116,9 +116,9 @@ fn other_option_lists_take_only_a_choice_that_the_task_allows() {
     let etl = Pipelines::of("reviewer");
     let ([one, many], home) = (etl.start(["one_of", "many_of"]), &etl.home);
     home.expect_card(&one, &["the options are blue, green", "no reason field"]);
-    home.approve(&one).expect(3, "edit them first");
+    home.approve(&one).expect(3, "edit it first");
     home.reject(&one).expect(3, "no Reject option");
-    home.approve(&many).expect(3, "edit them first");
+    home.approve(&many).expect(3, "edit it first");
     for (card, choice) in [
         (&one, r#""red""#),
         (&one, r#""Blue""#),

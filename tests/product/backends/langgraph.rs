@@ -342,7 +342,7 @@ fn the_console_edits_approves_and_says_when_the_server_has_confirmed() {
         .press("\r", "a Approve")
         .press("e", "To Save")
         .press("\r", "Done")
-        .press("\x7f4\r", "6 → 4");
+        .press("\x7f4\r", "→ 4");
     console
         .press("\t\r", "rev 2")
         .press("a", "Approve this action")
