@@ -191,7 +191,7 @@ impl Backend for GitHub {
             });
         }
         Ok(match text(&run["status"]) {
-            _ if run["run_attempt"].to_string() != attempt => {
+            _ if run["run_attempt"].as_u64() != attempt.parse().ok() => {
                 Fate::Gone("its run was started again".into())
             }
             "completed" => {

@@ -54,7 +54,7 @@ pub enum Fault {
 pub struct Scheme {
     pub header: HeaderName,
     pub prefix: &'static str,
-    /// Requests are made without one if none is stored.
+    /// The backend may need none.
     pub optional: bool,
     pub headers: &'static [(&'static str, &'static str)],
 }
@@ -63,6 +63,8 @@ pub struct Http {
     base: Url,
     scheme: Scheme,
     secret: Secret,
+    /// Requests are made with no secret while none is stored.
+    goes_without: bool,
     /// Looked up once, and again after it has been refused.
     known_secret: tokio::sync::Mutex<Option<std::result::Result<String, String>>>,
     /// For plain HTTP on loopback, and for everything else.
@@ -94,7 +96,8 @@ impl Scheme {
 impl Http {
     pub fn new(settings: &Settings, scheme: Scheme) -> std::result::Result<Self, Invalid> {
         let (base, secret) = (settings.url()?, settings.secret()?);
-        if !is_private(&base) && !(scheme.optional && matches!(secret, Secret::Keyring { .. })) {
+        let goes_without = scheme.optional && matches!(secret, Secret::Keyring { .. });
+        if !goes_without && !is_private(&base) {
             return Err(Invalid(IN_THE_CLEAR.into()));
         }
         let known_secret = tokio::sync::Mutex::new(settings.trial_secret.clone().map(Ok));
@@ -102,6 +105,7 @@ impl Http {
             base,
             scheme,
             secret,
+            goes_without,
             known_secret,
             clients: Default::default(),
             memory: Mutex::default(),
@@ -140,7 +144,7 @@ impl Http {
                     .unwrap_or_else(|error| Err(error.to_string()))
             }
         };
-        let usable = secret.is_ok() || self.goes_without();
+        let usable = secret.is_ok() || self.goes_without;
         *known = usable.then(|| secret.clone());
         secret.map_err(Fault::Denied)
     }
@@ -179,16 +183,12 @@ impl Http {
         Err(Fault::Garbled(format!("it redirects more than {MOST_REDIRECTS} times")))
     }
 
-    fn goes_without(&self) -> bool {
-        self.scheme.optional && matches!(self.secret, Secret::Keyring { .. })
-    }
-
     async fn credential(&self, proof: Proof<'_>) -> Result<Option<HeaderValue>> {
         let secret = match proof {
             Proof::None => return Ok(None),
             Proof::Token(token) => token.to_owned(),
             Proof::Secret => match self.secret().await {
-                Err(_) if self.goes_without() => return Ok(None),
+                Err(_) if self.goes_without => return Ok(None),
                 other => other?,
             },
         };
