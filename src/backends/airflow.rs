@@ -25,6 +25,7 @@ pub const PRODUCT: Product = Product {
     kind: "airflow",
     name: "Airflow",
     default_url: None,
+    place: "task",
     secret: "password, or token if it has no username",
     poll: Period::seconds(5),
     reads_at_once: 4,
@@ -222,6 +223,11 @@ impl Backend for Airflow {
             "failed" | "up_for_retry" | "skipped" | "removed" => {
                 Fate::Failed(format!("Airflow recorded {verdict}, and the task is {state}"))
             }
+            _ if !item.params.is_empty() && item.params_input == json!({}) => {
+                Fate::Succeeded(format!(
+                    "Airflow recorded {verdict} with no params or reason, since they did not fit their schema"
+                ))
+            }
             _ => Fate::Succeeded(format!("Airflow recorded {verdict}")),
         })
     }
@@ -296,6 +302,7 @@ impl Airflow {
                 .await
             {
                 Err(Fault::Refused(403, why)) if why.contains("JWT") => {
+                    self.http.forget_secret().await;
                     Ok(Err(Fault::Denied(format!("it answered 403: {why}; log in again"))))
                 }
                 other => Ok::<_, Fault>(other),

@@ -31,6 +31,7 @@ pub const PRODUCT: Product = Product {
     kind: "github",
     name: "GitHub",
     default_url: Some("https://api.github.com"),
+    place: "run",
     secret: "token",
     poll: Period::seconds(15),
     reads_at_once: 1,
@@ -49,6 +50,7 @@ const MOST_FILES: usize = 300;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Options {
+    #[serde(default)]
     repositories: Vec<String>,
 }
 
@@ -65,7 +67,10 @@ fn connect(settings: &Settings) -> std::result::Result<Box<dyn Backend>, Invalid
             && name.matches('/').count() == 1
     };
     if repositories.is_empty() || !repositories.iter().all(is_name) {
-        return Err(Invalid("write repositories like [\"OWNER/NAME\"]".into()));
+        return Err(Invalid(
+            "it needs repositories, each as OWNER/NAME; with `backend add`, use --repository"
+                .into(),
+        ));
     }
     let http = Http::new(settings, Scheme { headers: HEADERS, ..Scheme::BEARER })?;
     Ok(Box::new(GitHub { http, repositories, next_write: Mutex::new(Instant::now()) }))
@@ -299,9 +304,10 @@ impl GitHub {
         let Some(comparison) =
             self.material(self.url(repository, &["compare", &range], &[])).await?
         else {
-            brief
-                .warnings
-                .push("There is no diff: the token may not read the repository's contents".into());
+            brief.warnings.push(
+                "There is no diff: GitHub did not give it, or the token may not read contents"
+                    .into(),
+            );
             return Ok(());
         };
         let (commits, files) = (items(&comparison["commits"]), items(&comparison["files"]));

@@ -18,6 +18,7 @@ pub const PRODUCT: Product = Product {
     kind: "hcp-terraform",
     name: "HCP Terraform",
     default_url: Some("https://app.terraform.io"),
+    place: "run",
     secret: "user or team token",
     // Listing runs is limited to 30 requests a minute for each user.
     poll: Period::seconds(10),

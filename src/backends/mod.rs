@@ -31,6 +31,8 @@ pub struct Product {
     pub kind: &'static str,
     pub name: &'static str,
     pub default_url: Option<&'static str>,
+    /// Its word for a place.
+    place: &'static str,
     /// What `login` asks for.
     pub secret: &'static str,
     pub poll: Period,
@@ -72,6 +74,8 @@ struct Reading {
     requests: Vec<Request>,
     /// The backend is at work there, and takes no answer until it has finished.
     busy: bool,
+    /// Why it is listed and has nothing to answer, if that needs someone's attention.
+    trouble: Option<String>,
 }
 
 #[derive(Debug)]
@@ -121,7 +125,7 @@ enum Fate {
 
 impl Reading {
     fn of(requests: impl IntoIterator<Item = Request>) -> Self {
-        Self { requests: requests.into_iter().collect(), busy: false }
+        Self { requests: requests.into_iter().collect(), ..Self::default() }
     }
 }
 

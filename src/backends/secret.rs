@@ -18,39 +18,53 @@ pub enum Secret {
     Command(String, Vec<String>),
 }
 
+/// Why there is no secret, and how to mend that.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(super) enum Missing {
+    /// There is no keyring, or it has none. A backend may not need one.
+    #[error("{0}")]
+    NotStored(String),
+    #[error("{0}")]
+    Unreadable(String),
+}
+
 impl Secret {
     pub(super) fn in_keyring(backend: &str, url: &Url) -> Self {
         let account = format!("{backend} {}", url.origin().ascii_serialization());
         Self::Keyring { backend: backend.to_owned(), account }
     }
 
-    /// The secret, or why there is none and how to mend that.
-    pub fn read(&self) -> Result<String, String> {
+    pub(super) fn read(&self) -> Result<String, Missing> {
         let secret = match self {
-            Self::Keyring { backend, account } => match entry(account)?.get_password() {
-                Err(Error::NoEntry) => {
-                    Err(format!("no secret is stored; run `yeanay login {backend}`"))
+            Self::Keyring { backend, account } => {
+                match entry(account).map_err(Missing::NotStored)?.get_password() {
+                    Err(Error::NoEntry) => {
+                        return Err(Missing::NotStored(format!(
+                            "no secret is stored; run `yeanay login {backend}`"
+                        )));
+                    }
+                    other => other.map_err(|error| unusable(&error)),
                 }
-                other => other.map_err(|error| unusable(&error)),
-            },
+            }
             Self::Variable(name) => {
                 std::env::var(name).map_err(|_| format!("the variable {name} is not set"))
             }
+            // Its messages are dropped: they would tear the screen, and may hold the secret.
             Self::Command(program, arguments) => {
-                // Its messages are dropped: they would tear the screen, and may hold the secret.
-                let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
-                match output.map_err(|error| format!("secret_command: {program}: {error}"))? {
-                    output if output.status.success() => {
+                match Command::new(program).args(arguments).stdin(Stdio::null()).output() {
+                    Ok(output) if output.status.success() => {
                         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
                     }
-                    output => Err(format!(
+                    Ok(output) => Err(format!(
                         "secret_command failed ({}); run it yourself to see why",
                         output.status
                     )),
+                    Err(error) => Err(format!("secret_command: {program}: {error}")),
                 }
             }
-        }?;
-        first_line(&secret).ok_or_else(|| format!("the secret from {} is empty", self.describe()))
+        };
+        let empty = || format!("the secret from {} is empty", self.describe());
+        secret.and_then(|secret| first_line(&secret).ok_or_else(empty)).map_err(Missing::Unreadable)
     }
 
     pub fn store(&self, secret: &str) -> Result<(), String> {

@@ -10,7 +10,7 @@ use crate::model::Invalid;
 use crate::model::digest::Digest;
 use crate::model::time::Period;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct Settings {
     pub name: String,
     pub kind: String,
@@ -85,7 +85,12 @@ impl Settings {
                 self.name
             )));
         }
-        self.own.clone().try_into().map_err(|error| Invalid(error.message().to_owned()))
+        self.own.clone().try_into().map_err(|error| {
+            let hint = ", or a key of every backend: url, environment, poll, policy_decides, secret_env, secret_command. \
+                Other settings go above the first [[backends]]";
+            let is_own_key = self.own.keys().any(|key| error.message().starts_with(&format!("unknown field `{key}`")));
+            Invalid(format!("{}{}", error.message(), if is_own_key { hint } else { "" }))
+        })
     }
 
     /// Changes with anything that could give the same item another card.

@@ -11,7 +11,8 @@ use crate::model::proposal::{Proposal, State};
 pub fn origin(proposal: &Proposal) -> Option<String> {
     let Ticket { backend, call, calls, .. } = proposal.ticket.as_ref()?;
     let part = if *calls > 1 { format!(" {}/{calls}", call + 1) } else { String::new() };
-    let progress = proposal.progress().map(|status| format!(": {}", status.words()));
+    let again = proposal.earlier.as_ref().map(|_| ", asked before".to_owned());
+    let progress = proposal.progress().map(|status| format!(": {}", status.words())).or(again);
     Some(format!("{backend}{part}{}", progress.unwrap_or_default()))
 }
 
@@ -54,11 +55,13 @@ pub(super) fn answers(
         (None, None) => body.field("it keeps waiting; nothing runs"),
         (ours, theirs) => ours.iter().chain(theirs).for_each(|fate| body.field(fate)),
     }
-    body.label("If approved").field(format!(
-        "it is read again and, if unchanged, sent once within {}{}",
-        period(proposal.terms.grant_lasts),
-        if *calls > 1 { " of the last decision" } else { "" }
-    ));
+    if brief.cannot_approve.is_none() {
+        body.label("If approved").field(format!(
+            "it is read again and, if unchanged, sent once within {}{}",
+            period(proposal.terms.grant_lasts),
+            if *calls > 1 { " of the last decision" } else { "" }
+        ));
+    }
     body.label("Limits");
     if proposal.source.editable.is_empty() {
         body.field("no edits");

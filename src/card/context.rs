@@ -55,7 +55,7 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
     if let Some(earlier) = &proposal.earlier {
         let text = match earlier.relation {
             Relation::Replaces => {
-                format!("replaces {}, which was pending under the same key", earlier.id)
+                format!("replaces {}, which was {} under the same key", earlier.id, earlier.story)
             }
             Relation::Repeats => format!("repeats {}: {}", earlier.id, earlier.story),
             Relation::Follows => {

@@ -34,7 +34,8 @@ keywords! {
         Border = "ui.border",
         ActiveBorder = "ui.border.active",
         Selected = "ui.selected",
-        Focus = "ui.focus",
+        SelectedRow = "ui.band",
+ Focus = "ui.focus",
         Key = "ui.key",
     }
 }
@@ -182,6 +183,12 @@ impl Document {
         self.labels
             .binary_search_by_key(&line, |(labelled, _)| *labelled)
             .map_or("", |index| self.labels[index].1)
+    }
+
+    /// The label of the group that a line is in.
+    pub fn label_in_force(&self, line: usize) -> &'static str {
+        let next = self.labels.partition_point(|(labelled, _)| *labelled <= line);
+        next.checked_sub(1).map_or("", |index| self.labels[index].1)
     }
 
     pub fn region(&self, line: usize) -> Option<&Region> {

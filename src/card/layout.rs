@@ -19,6 +19,8 @@ pub struct Layout {
     pub clip_from: Option<usize>,
     pub side_by_side: bool,
     pub show_spaces: bool,
+    /// Draw bars and markers in ASCII.
+    pub ascii: bool,
 }
 
 /// Text that is safe to draw, and its tones from the bottom up: the line's, the words', any emphasis.
@@ -59,6 +61,14 @@ impl Row {
         self.frame(&gap, Tone::Plain)
     }
 
+    /// Lays a tone under the whole width, for themes that give it a background.
+    pub fn band(&mut self, tone: Tone, width: usize) {
+        self.pieces.iter_mut().for_each(|piece| piece.tones[0] = tone);
+        let gap = width.saturating_sub(self.width);
+        self.pieces.push(Piece { text: " ".repeat(gap), tones: [tone, Tone::Plain, Tone::Plain] });
+        self.width += gap;
+    }
+
     pub fn then(mut self, more: Self) -> Self {
         self.pieces.extend(more.pieces);
         self.shows.extend(more.shows);
@@ -73,7 +83,11 @@ impl Row {
 
 impl Layout {
     pub fn wrapped(width: usize) -> Self {
-        Self { width, clip_from: None, side_by_side: false, show_spaces: false }
+        Self { width, clip_from: None, side_by_side: false, show_spaces: false, ascii: false }
+    }
+
+    fn symbol(&self, fine: &'static str, ascii: &'static str) -> &'static str {
+        if self.ascii { ascii } else { fine }
     }
 
     fn two_sides(&self) -> bool {
@@ -104,12 +118,30 @@ impl Layout {
             |rows: Vec<Row>| rows.into_iter().chain(std::iter::repeat(Row::default())).take(height);
         filled(left)
             .zip(filled(right))
-            .map(|(left, right)| left.padded(half).frame("│", Tone::Border).then(right))
+            .map(|(left, right)| {
+                left.padded(half).frame(self.symbol("│", "|"), Tone::Border).then(right)
+            })
             .collect()
     }
 
     /// `sides` says which of the old and new line numbers to show.
     fn set(
+        &self,
+        document: &Document,
+        index: usize,
+        width: usize,
+        sides: &[usize],
+        overlay: Overlay,
+    ) -> Vec<Row> {
+        let (mut rows, role) =
+            (self.set_text(document, index, width, sides, overlay), document.lines()[index].role);
+        if matches!(role, Role::Removed | Role::Added) {
+            rows.iter_mut().for_each(|row| row.band(base_tone(role), width));
+        }
+        rows
+    }
+
+    fn set_text(
         &self,
         document: &Document,
         index: usize,
@@ -123,7 +155,8 @@ impl Layout {
         if width < WIDE_ENOUGH_FOR_LABELS && !label.is_empty() {
             rows.push(Row::default().frame(label, label_tone(label)));
         }
-        let gutter = |first| gutter(line, label, first, width, sides, document.number_width());
+        let gutter =
+            |first| gutter(self, line, label, first, width, sides, document.number_width());
         let first = gutter(!line.continues);
         let ends_line = document.lines().get(index + 1).is_none_or(|next| !next.continues);
         let mut glyphs = glyphs(text);
@@ -212,6 +245,7 @@ pub fn flow(text: &Text, width: usize, most: usize) -> Vec<Row> {
 }
 
 fn gutter(
+    layout: &Layout,
     line: &Line,
     label: &str,
     first: bool,
@@ -225,13 +259,15 @@ fn gutter(
         (true, false) => Row::default().padded(LABEL_WIDTH),
         (false, _) => Row::default().padded(1),
     };
-    let bar = if first { "│ " } else { "↳ " };
+    let bar = if first { layout.symbol("│ ", "| ") } else { layout.symbol("↳ ", "\\ ") };
     match line.role {
         Role::Blank => row,
         Role::Field => labelled().frame(if first { "" } else { "  " }, Tone::Plain),
         Role::Code => labelled().frame(bar, Tone::Quiet),
-        Role::Prose => labelled().frame("│ ", Tone::Claim),
-        Role::Heading => row.frame(if first { "■ " } else { "  " }, Tone::Heading),
+        Role::Prose => labelled().frame(layout.symbol("│ ", "| "), Tone::Claim),
+        Role::Heading => {
+            row.frame(if first { layout.symbol("■ ", "# ") } else { "  " }, Tone::Heading)
+        }
         Role::Item | Role::Hunk => row.padded(if first { 2 } else { 4 }),
         Role::Verbatim => row.frame(bar, Tone::Quiet),
         Role::Context | Role::Removed | Role::Added => {
@@ -250,7 +286,7 @@ fn gutter(
                 .iter()
                 .fold(row, number)
                 .frame(sign, base_tone(line.role))
-                .frame(if first { " " } else { "↳" }, Tone::Quiet)
+                .frame(if first { " " } else { layout.symbol("↳", "\\") }, Tone::Quiet)
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod highlight;
 mod kinds;
 pub mod layout;
 pub mod plain;
+pub mod spoken;
 pub mod text;
 pub mod values;
 pub mod views;
@@ -25,9 +26,9 @@ use serde_json::Value;
 use self::clock::Clock;
 use self::document::{Document, Role, Text, Tone};
 use self::kinds::Facts;
-use self::text::count;
+use self::text::{count, name};
 use self::values::{Tree, is_brief};
-use crate::model::action::Action;
+use crate::model::action::{Action, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
@@ -57,6 +58,26 @@ pub fn headline(action: &Action, terms: &Terms, ticket: Option<&Ticket>) -> Head
         effect: effect(action, terms, ticket, || kinds::read(action, terms.kind).effect()),
         system: action.system().map(str::to_owned),
         environment: action.environment().map(str::to_owned),
+    }
+}
+
+/// Environment, system and targets, as a decision reads them back.
+pub fn place(action: &Action) -> Text {
+    let mut place = Text::default();
+    if let Some(environment) = action.environment() {
+        place = place.with(Tone::Warning, name(environment).to_ascii_uppercase()).plain("  ");
+    }
+    let ids = match action.ids() {
+        [] => None,
+        [id] => Some(name(&clip(&id_text(id), 200)).into_owned()),
+        ids => Some(count(ids.len(), "target")),
+    };
+    let names: Vec<_> =
+        action.system().map(|system| name(system).into_owned()).into_iter().chain(ids).collect();
+    if names.is_empty() && place.string.is_empty() {
+        place.quiet("no target given")
+    } else {
+        place.plain(names.join(" · "))
     }
 }
 

@@ -323,7 +323,7 @@ proptest! {
         width in 30usize..130,
         (side_by_side, show_spaces, clip_from) in (any::<bool>(), any::<bool>(), prop::option::of(0usize..40)),
     ) {
-        let layout = Layout { width, side_by_side, show_spaces, clip_from };
+        let layout = Layout { width, side_by_side, show_spaces, clip_from, ascii: width % 2 == 0 };
         for document in [Card::new(&detail, &fixture::clock()).body, views::raw(&detail.action)] {
             let mut covered = vec![0; document.lines().len()];
             let rows = (0..covered.len()).flat_map(|line| layout.rows(&document, line, &|line| words::changed_words(&document, line)));

@@ -48,7 +48,7 @@ fn words(mut text: &str) -> Vec<&str> {
 }
 
 /// The line on the other side of a change that this one is a version of. Where a few lines replace
-/// a different number, that is the one most like it; otherwise the one in the same position.
+/// a different number, the two must each be most like the other; otherwise the one in the same position.
 fn counterpart(document: &Document, line: usize) -> Option<usize> {
     const SMALL_CHANGE: usize = 12;
     let lines = document.lines();
@@ -60,17 +60,20 @@ fn counterpart(document: &Document, line: usize) -> Option<usize> {
     let above = (0..line).rev().take(SMALL_CHANGE).take_while(in_change);
     let change: Vec<_> =
         above.chain((line..lines.len()).take(SMALL_CHANGE).take_while(in_change)).collect();
-    let others: Vec<_> =
-        change.iter().copied().filter(|other| lines[*other].role != role).collect();
+    let others = change.iter().filter(|other| lines[**other].role != role).count();
     if change.len() >= SMALL_CHANGE
-        || others.len() * 2 == change.len()
+        || others * 2 == change.len()
         || change.iter().any(|index| lines[*index].continues)
     {
         return partner;
     }
-    others
-        .into_iter()
-        .max_by_key(|other| shared_ends(document.text(line).trim(), document.text(*other).trim()))
+    let most_like = |line: usize| {
+        let others = change.iter().copied().filter(|other| lines[*other].role != lines[line].role);
+        others.max_by_key(|other| {
+            shared_ends(document.text(line).trim(), document.text(*other).trim())
+        })
+    };
+    most_like(line).filter(|other| most_like(*other) == Some(line))
 }
 
 fn shared_ends(a: &str, b: &str) -> usize {

@@ -23,12 +23,39 @@ use crate::model::{Invalid, json};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Entry>,
+    #[command(flatten)]
+    pub display: Display,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+#[command(next_help_heading = "Console")]
+pub struct Display {
+    /// Line mode, for screen readers: output only appends, and commands are typed words
+    #[arg(long)]
+    pub plain: bool,
+    /// Show times of day instead of running ages, so that nothing moves while idle
+    #[arg(long)]
+    pub still: bool,
+    /// Draw borders in ASCII
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+impl Display {
+    /// The flags may come before or after the command.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            plain: self.plain || other.plain,
+            still: self.still || other.still,
+            ascii: self.ascii || other.ascii,
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Entry {
     /// Open the console on a throwaway queue with sample agents
-    Demo,
+    Demo(Display),
     /// Store a backend's secret in the keyring; it is read from the terminal, or standard input
     Login { name: String },
     /// Take a backend's secret out of the keyring
@@ -42,7 +69,11 @@ pub enum Entry {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Open the console with one card open
-    Review { id: String },
+    Review {
+        id: String,
+        #[command(flatten)]
+        display: Display,
+    },
     /// Propose a command, wait for a decision, and run what was approved
     Run(gates::run::Request),
     /// Add proposals to the queue, printing one result line for each
@@ -231,8 +262,9 @@ fn assignment(text: &str) -> Result<Assignment, Invalid> {
         text.split_once('=').ok_or_else(|| Invalid("write it like /amount=30".into()))?;
     let value = json::parse(value.as_bytes()).map_err(|error| {
         Invalid(format!(
-            "the value is not JSON ({}); a string needs its quotes, like '{pointer}=\"text\"'",
-            error.problem
+            "the value is not JSON ({}); a string needs its quotes, like '/{}=\"text\"'",
+            error.problem,
+            pointer.trim_start_matches('/')
         ))
     })?;
     Ok(Assignment { pointer: pointer.to_owned(), value })

@@ -55,7 +55,7 @@ async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
     );
     let settings = home.config_file().add_backend(entry)?;
     let status = match Mirror::new(&settings)?.probe().await {
-        Ok((waiting, _)) => format!("it answers, with {waiting} waiting"),
+        Ok((waiting, _)) => format!("it answers, with {waiting}"),
         Err(fault) => format!("it is not usable yet: {fault}"),
     };
     writeln!(
@@ -76,6 +76,7 @@ async fn list(home: &Home, queue: &Engine, format: Format) -> Result<Exit> {
     } else if health.is_empty() {
         tell("there are no backends; add one with `yeanay backend add NAME --kind KIND --url URL`");
     }
+    let is_whole = health.iter().all(|health| health.outage.is_none());
     for (settings, health) in config.backends().zip(&health).filter(|_| !format.json) {
         let Health { name, product, outage, troubles, .. } = health;
         let status =
@@ -83,7 +84,7 @@ async fn list(home: &Home, queue: &Engine, format: Format) -> Result<Exit> {
         writeln!(out, "{name}  {product}  {}  {}", settings.url()?, visible(&status))?;
         troubles.iter().try_for_each(|trouble| writeln!(out, "  {}", visible(trouble)))?;
     }
-    Ok(Exit::DONE)
+    Ok(if is_whole { Exit::DONE } else { Exit::FAILURE })
 }
 
 async fn remove(home: &Home, queue: &Engine, name: &str) -> Result<Exit> {
@@ -97,7 +98,7 @@ async fn remove(home: &Home, queue: &Engine, name: &str) -> Result<Exit> {
         if secret.forget() == Ok(true) { ", and its secret from the keyring" } else { "" };
     writeln!(
         io::stdout(),
-        "Removed {name}{forgotten}. What waits there still waits, and has left this queue."
+        "Removed {name}{forgotten}. Its cards are withdrawn, with any decision not yet sent; what waits there still waits."
     )?;
     Ok(Exit::DONE)
 }
@@ -120,7 +121,7 @@ pub async fn login(home: &Home, name: &str) -> Result<Exit> {
     let mut trial = settings.clone();
     trial.trial_secret = Some(secret.clone());
     let doubt = match Mirror::new(&trial)?.probe().await {
-        Err(Fault::Denied(why)) => {
+        Err(Fault::Denied(why) | Fault::Refused(403, why)) => {
             return Err(Invalid(format!(
                 "nothing was stored, because {name} did not take it: {why}"
             ))

@@ -12,7 +12,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 
 use super::home::unreadable;
 use crate::backends::{Mirror, Mirrors, Settings};
-use crate::console::{error_at, parse_toml};
+use crate::console::{Channel, error_at, parse_toml};
 use crate::model::Invalid;
 use crate::model::time::Period;
 use crate::queue::Engine;
@@ -23,6 +23,10 @@ pub struct Config {
     pub theme: Option<String>,
     pub keymap: Option<String>,
     pub claim_idle: Option<Period>,
+    pub plain: bool,
+    pub still: bool,
+    pub ascii: bool,
+    pub notices: Option<Vec<Channel>>,
     backends: Vec<Spanned<Settings>>,
 }
 

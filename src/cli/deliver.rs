@@ -16,6 +16,8 @@ const WAIT_FOR_CONFIRMATION: Duration = Duration::from_secs(35);
 /// An agent's run or an apply may take far longer, and a later command records its result.
 const WAIT_FOR_RESULT: Duration = Duration::from_secs(3);
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
 /// Gives the proposal as it stands afterwards, and the exit code that says whether the decision holds.
 pub async fn deliver(
     mirrors: &Mirrors,
@@ -43,12 +45,18 @@ pub async fn deliver(
         if proposal.is_confirmed() {
             deadline = deadline.min(Instant::now() + WAIT_FOR_RESULT);
         }
-        let retry_in = setback.as_ref().map_or(Some(pause), |setback| setback.retry_in());
+        let retry_in = setback
+            .as_ref()
+            .filter(|setback| setback.is_outage())
+            .map_or(Some(pause), |outage| outage.retry_in());
         match retry_in.filter(|wait| proposal.is_tracked() && Instant::now() + *wait < deadline) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => break (proposal, setback),
         }
-        pause = (pause * 3 / 2).min(Duration::from_secs(1));
+        if pause < LONGEST_PAUSE && pause * 3 / 2 >= LONGEST_PAUSE && !proposal.is_confirmed() {
+            tell(&format!("the decision is stored; waiting for {backend}"));
+        }
+        pause = (pause * 3 / 2).min(LONGEST_PAUSE);
     };
     let cause = setback.map_or_else(|| "it is busy".to_owned(), |setback| setback.to_string());
     let exit = match proposal.progress() {
@@ -73,19 +81,23 @@ pub async fn deliver(
 
 /// Remarks on each backend that needs attention. Says whether all of them could be read.
 pub fn tell_of(health: &[Health]) -> bool {
-    for Health { name, outage, unconfirmed, troubles, .. } in health {
-        if let Some(outage) = outage {
-            tell(&format!(
-                "{name} is DOWN, so its items may be missing or out of date: {}",
-                outage.why
-            ));
-        }
+    for health @ Health { name, unconfirmed, troubles, .. } in health {
+        tell_of_outage(health);
         tell_of_unconfirmed(name, *unconfirmed);
         if !troubles.is_empty() {
             tell(&format!("{name} has {} stuck; `yeanay backend list` shows them", troubles.len()));
         }
     }
     health.iter().all(|health| health.outage.is_none())
+}
+
+pub fn tell_of_outage(Health { name, outage, .. }: &Health) {
+    if let Some(outage) = outage {
+        tell(&format!(
+            "{name} is DOWN, so its items may be missing or out of date: {}",
+            outage.why
+        ));
+    }
 }
 
 pub fn tell_of_unconfirmed(backend: &str, unconfirmed: usize) {

@@ -27,13 +27,13 @@ pub async fn run(home: &Home) -> Result<Exit> {
     let console = config
         .as_ref()
         .map_err(Clone::clone)
-        .and_then(|config| home.console(config, crate::console::LOCAL));
+        .and_then(|config| home.console(config, Default::default(), crate::console::LOCAL));
     report.check("config", console.map(|_| described(file.path(), "the defaults apply")))?;
     let policy = home.policy().map(|_| described(&home.policy_path(), "every action is reviewed"));
     if report.check("policy", policy)? {
         let totals = async {
             let queue = home.open_queue().await?;
-            let totals = queue.totals().await;
+            let totals = queue.totals(None).await;
             queue.close().await;
             anyhow::Ok(format!("{} pending", totals?.pending))
         };
@@ -51,7 +51,7 @@ pub async fn run(home: &Home) -> Result<Exit> {
     let mirrors = config.backends().map(Mirror::new).collect::<Result<Vec<_>, _>>()?;
     for (mirror, probe) in mirrors.iter().zip(join_all(mirrors.iter().map(Mirror::probe)).await) {
         let troubles = probe.as_ref().map_or(0, |(_, troubles)| troubles.len());
-        report.check(mirror.name(), probe.map(|(waiting, _)| format!("{waiting} waiting")))?;
+        report.check(mirror.name(), probe.map(|(waiting, _)| waiting))?;
         if troubles > 0 {
             report.line(
                 "note",

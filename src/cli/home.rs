@@ -6,10 +6,11 @@ use std::{env, fs, io};
 use anyhow::Result;
 use etcetera::BaseStrategy as _;
 
+use super::args::Display;
 use super::config::{Config, ConfigFile};
-use crate::console::Settings;
-use crate::console::keymap::Keymap;
+use crate::console::keymap::{self, Keymap};
 use crate::console::theme::{self, Theme};
+use crate::console::{Bundle, Channel, Settings};
 use crate::model::Invalid;
 use crate::model::time::Period;
 use crate::queue::{Engine, PolicyFile};
@@ -67,38 +68,50 @@ impl Home {
     }
 
     /// `queue` is its name in the header.
-    pub fn console(&self, config: &Config, queue: &str) -> Result<(Settings, Theme), Invalid> {
-        let mut keymap = Keymap::bundled()?;
-        if let Some(name) =
-            config.keymap.as_ref().filter(|name| !name.eq_ignore_ascii_case("default"))
-        {
-            let (file, text) = self.read(name)?;
-            keymap = keymap.extend(&file, &text)?;
-        }
-        let name = config.theme.as_deref().unwrap_or(if variable("NO_COLOR").is_some() {
-            "monochrome"
-        } else {
-            "default"
-        });
-        let (file, text) = theme::bundled(name)
-            .map_or_else(|| self.read(name), |text| Ok((name.to_owned(), text.to_owned())))?;
-        let claim_lasts = config.claim_idle.unwrap_or(Period::minutes(15));
-        Ok((
-            Settings { keymap, reviewer: user(), queue: queue.to_owned(), claim_lasts },
-            Theme::parse(&file, &text)?,
-        ))
+    pub fn console(
+        &self,
+        config: &Config,
+        display: Display,
+        queue: &str,
+    ) -> Result<(Settings, Theme), Invalid> {
+        let (file, text) = self.bundled_or_own(&keymap::BUNDLED, config.keymap.as_deref())?;
+        let keymap = Keymap::parse(&file, &text)?;
+        let name = variable("NO_COLOR").map_or(config.theme.as_deref(), |_| Some("monochrome"));
+        let (file, text) = self.bundled_or_own(&theme::BUNDLED, name)?;
+        let wants_lines = variable("ACCESSIBLE")
+            .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+            || variable("TERM").is_some_and(|term| term == "dumb");
+        let settings = Settings {
+            keymap,
+            reviewer: user(),
+            queue: queue.to_owned(),
+            claim_lasts: config.claim_idle.unwrap_or(Period::minutes(15)),
+            line_mode: display.plain || config.plain || wants_lines,
+            still: display.still || config.still,
+            ascii: display.ascii || config.ascii,
+            notices: config.notices.clone().unwrap_or(vec![Channel::Bell, Channel::Title]),
+        };
+        Ok((settings, Theme::parse(&file, &text)?))
     }
 
-    /// The path and text of a file named in `config.toml`.
-    fn read(&self, name: &str) -> Result<(String, String), Invalid> {
+    /// The name and text of a keymap or theme that `config.toml` names.
+    fn bundled_or_own(
+        &self,
+        bundle: &Bundle,
+        name: Option<&str>,
+    ) -> Result<(String, String), Invalid> {
+        let name = name.unwrap_or("default");
+        if let Some(text) = bundle.get(name) {
+            return Ok((name.to_owned(), text.to_owned()));
+        }
         let path = self.config.join(name);
-        Ok((
-            path.display().to_string(),
-            fs::read_to_string(&path).map_err(|error| {
- let bundled = theme::BUNDLED.map(|(name, _)| name).join(", ");
- Invalid(format!("config.toml names {name:?}, which is neither bundled (themes: {bundled}) nor a file beside it: {}", unreadable(&path, &error)))
- })?,
-        ))
+        let text = fs::read_to_string(&path).map_err(|error| {
+            let (bundled, error) = (bundle.names(), unreadable(&path, &error));
+            Invalid(format!(
+                "config.toml names {name:?}, which is not one of {bundled}, nor a file: {error}"
+            ))
+        })?;
+        Ok((path.display().to_string(), text))
     }
 }
 

@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 mod documents;
 mod home;
+mod mirroring;
 mod output;
 mod propose;
 mod show;
@@ -16,14 +17,13 @@ mod show;
 use std::io::{self, IsTerminal as _};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser as _;
-use tokio::sync::watch;
 
-use self::args::{Cli, Command, Entry};
+use self::args::{Cli, Command, Display, Entry};
 use self::home::Home;
+use self::mirroring::Mirroring;
 use self::output::{Exit, tell};
 use crate::card::clock::Clock;
 use crate::console::{self, State};
@@ -33,14 +33,14 @@ use crate::model::proposal::Outcome;
 use crate::queue::{self, Engine, Propose as _, Rejection, Review as _};
 
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let Cli { command, display } = Cli::parse();
     let is_gate = matches!(command, Some(Entry::OnQueue(Command::Run(_))));
     let result = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .map_err(Into::into)
         .and_then(|runtime| {
-            let result = runtime.block_on(dispatch(command));
+            let result = runtime.block_on(dispatch(command, display));
             // Highlighting or a read of standard input may still be under way, and no longer matters.
             runtime.shutdown_background();
             result
@@ -55,8 +55,8 @@ pub fn main() -> ExitCode {
     exit.into()
 }
 
-async fn dispatch(command: Option<Entry>) -> Result<Exit> {
-    if matches!(command, None | Some(Entry::Demo | Entry::OnQueue(Command::Review { .. })))
+async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
+    if matches!(command, None | Some(Entry::Demo(_) | Entry::OnQueue(Command::Review { .. })))
         && !(io::stdin().is_terminal() && io::stdout().is_terminal())
     {
         tell("the console needs a terminal; `yeanay list` and `yeanay show` work without one");
@@ -64,7 +64,7 @@ async fn dispatch(command: Option<Entry>) -> Result<Exit> {
     }
     let home = Home::find()?;
     let command = match command {
-        Some(Entry::Demo) => return demo::run(&home).await,
+        Some(Entry::Demo(own)) => return demo::run(&home, display.or(own)).await,
         Some(Entry::Login { name }) => return backends::login(&home, &name).await,
         Some(Entry::Logout { name }) => return backends::logout(&home, &name),
         Some(Entry::Doctor) => return doctor::run(&home).await,
@@ -73,14 +73,14 @@ async fn dispatch(command: Option<Entry>) -> Result<Exit> {
     };
     let queue = home.open_queue().await?;
     let result = match command {
-        Some(command) => perform(command, &home, &queue).await,
-        None => review(&home, &queue, None).await,
+        Some(command) => perform(command, &home, &queue, display).await,
+        None => review(&home, &queue, None, display).await,
     };
     queue.close().await;
     result
 }
 
-async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> {
+async fn perform(command: Command, home: &Home, queue: &Engine, display: Display) -> Result<Exit> {
     // Read before deciding, so that a broken file cannot leave a decision with no way to its backend.
     let mirrors = match &command {
         Command::Show { id, .. } | Command::Approve { id, .. } | Command::Reject { id, .. } => {
@@ -93,8 +93,8 @@ async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> 
     };
     let (changed, format) = match command {
         Command::Backend(command) => return backends::run(command, home, queue).await,
-        Command::Review { id } => {
-            return review(home, queue, Some(queue.proposal(&id).await?.id)).await;
+        Command::Review { id, display: own } => {
+            return review(home, queue, Some(queue.proposal(&id).await?.id), display.or(own)).await;
         }
         Command::Run(request) => {
             let setting = gates::run::Setting {
@@ -113,7 +113,7 @@ async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> 
         }
         Command::Show { id, targets, format } => {
             if let Some((mirrors, backend)) = &mirrors {
-                deliver::tell_of(&mirrors.refresh(Some(backend)).await?);
+                mirrors.refresh(Some(backend)).await?.iter().for_each(deliver::tell_of_outage);
             }
             return show::show(queue, &id, targets, format).await;
         }
@@ -151,24 +151,19 @@ async fn perform(command: Command, home: &Home, queue: &Engine) -> Result<Exit> 
     Ok(exit)
 }
 
-async fn review(home: &Home, queue: &Engine, open: Option<String>) -> Result<Exit> {
-    /// How long quitting waits for decisions that are on their way.
-    const LAST_DELIVERY: Duration = Duration::from_secs(10);
+async fn review(
+    home: &Home,
+    queue: &Engine,
+    open: Option<String>,
+    display: Display,
+) -> Result<Exit> {
     let config = home.config()?;
-    let (settings, theme) = home.console(&config, console::LOCAL)?;
-    let (mirrors, (running, stop)) = (config.mirrors(queue)?, watch::channel(()));
-    let health = mirrors.health();
-    let mirroring = tokio::spawn(async move { mirrors.run(stop).await });
+    let (settings, theme) = home.console(&config, display, console::LOCAL)?;
+    let mirroring = Mirroring::start(home.config_file(), config, queue.clone());
     let state = State::new(settings, Clock::local(queue::now()), open);
-    let ended = console::screen::run(Arc::new(queue.clone()), health.clone(), state, &theme).await;
-    drop(running);
-    let abort = mirroring.abort_handle();
-    let _ = tokio::time::timeout(LAST_DELIVERY, mirroring).await;
-    abort.abort();
-    health
-        .borrow()
-        .iter()
-        .for_each(|health| deliver::tell_of_unconfirmed(&health.name, health.unconfirmed));
+    let ended =
+        console::run(Arc::new(queue.clone()), mirroring.health.clone(), state, &theme).await;
+    mirroring.finish().await;
     ended?;
     Ok(Exit::DONE)
 }

@@ -21,6 +21,7 @@ pub async fn list(
 ) -> Result<Exit> {
     queue.expire().await?;
     let (mut out, clock, mut listed) = (BufWriter::new(io::stdout()), Clock::local(now()), 0);
+    let width = if all { State::ClosedElsewhere } else { State::Pending }.name().len();
     for view in [View::Pending].into_iter().chain(all.then_some(View::History)) {
         let mut after = None;
         while let rows @ [.., last] = queue.list(view, after).await?.as_slice() {
@@ -41,9 +42,9 @@ pub async fn list(
                 continue;
             }
             if listed == 0 {
-                writeln!(out, "{:<12}  {:<9}  {:<16}  EFFECT", "ID", "STATE", "AGE")?;
+                writeln!(out, "{:<12}  {:<width$}  {:<16}  EFFECT", "ID", "STATE", "AGE")?;
             }
-            rows.iter().try_for_each(|row| table_row(&mut out, &row.proposal, &clock))?;
+            rows.iter().try_for_each(|row| table_row(&mut out, &row.proposal, width, &clock))?;
             listed += rows.len();
         }
     }
@@ -59,7 +60,12 @@ pub async fn list(
     Ok(if is_whole { Exit::DONE } else { Exit::FAILURE })
 }
 
-fn table_row(out: &mut impl Write, proposal: &Proposal, clock: &Clock) -> io::Result<()> {
+fn table_row(
+    out: &mut impl Write,
+    proposal: &Proposal,
+    width: usize,
+    clock: &Clock,
+) -> io::Result<()> {
     let mut age = clock.age(proposal.created_at);
     if proposal.state == State::Pending {
         age = format!(
@@ -70,7 +76,7 @@ fn table_row(out: &mut impl Write, proposal: &Proposal, clock: &Clock) -> io::Re
     }
     writeln!(
         out,
-        "{}  {:<9}  {age:<16}  {}{}",
+        "{}  {:<width$}  {age:<16}  {}{}",
         proposal.id,
         proposal.state,
         visible(&proposal.headline.effect),

@@ -19,24 +19,36 @@ use crate::queue::{self, Detail, Error, Review};
 pub struct Effects {
     queue: Arc<dyn Review>,
     results: UnboundedSender<Message>,
-    changes: UnboundedSender<(String, Change)>,
+    changes: UnboundedSender<(String, Change, Arc<()>)>,
     changer: JoinHandle<()>,
     reads: tokio::task::JoinSet<()>,
+    /// Each effect whose result someone may be waiting to hear holds a clone.
+    busy: Arc<()>,
 }
 
 impl Effects {
     pub fn start(queue: Arc<dyn Review>) -> (Self, UnboundedReceiver<Message>) {
         let (results, messages) = unbounded_channel();
-        let (changes, mut pending) = unbounded_channel::<(String, Change)>();
+        let (changes, mut pending) = unbounded_channel::<(String, Change, Arc<()>)>();
         let (target, replies) = (queue.clone(), results.clone());
         // One at a time, so that a release cannot overtake its claim.
         let changer = tokio::spawn(async move {
-            while let Some((id, change)) = pending.recv().await {
+            while let Some((id, change, _busy)) = pending.recv().await {
                 let result = make(&*target, &id, &change).await;
                 let _ = replies.send(Message::Done(change, result.map(Box::new)));
             }
         });
-        (Self { queue, results, changes, changer, reads: Default::default() }, messages)
+        (
+            Self {
+                queue,
+                results,
+                changes,
+                changer,
+                reads: Default::default(),
+                busy: Arc::default(),
+            },
+            messages,
+        )
     }
 
     /// Gives back what only the owner of the terminal can do.
@@ -44,17 +56,26 @@ impl Effects {
         while self.reads.try_join_next().is_some() {}
         match effect {
             Effect::Terminal(control) => return Some(control),
-            Effect::Change(id, change) => drop(self.changes.send((id, change))),
+            Effect::Change(id, change) => drop(self.changes.send((id, change, self.busy.clone()))),
             read => {
                 let (queue, results) = (self.queue.clone(), self.results.clone());
+                let is_awaited = !matches!(read, Effect::Watch(_) | Effect::PrepareFilter(_));
+                let busy = is_awaited.then(|| self.busy.clone());
                 self.reads.spawn(async move {
-                    if let Some(message) = answer(&*queue, read).await {
+                    let message =
+                        answer(&*queue, read).await.or(busy.is_some().then_some(Message::Tick));
+                    if let Some(message) = message {
                         let _ = results.send(message);
                     }
+                    drop(busy);
                 });
             }
         }
         None
+    }
+
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.busy) == 1
     }
 
     /// Waits for the changes already asked for: a decision must not be lost to a quick quit.
@@ -83,7 +104,7 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
             let page = queue.page(&query).await;
             Message::Page(query, page)
         }
-        Effect::LoadTotals => Message::Totals(queue.totals().await.ok()?),
+        Effect::LoadTotals(since) => Message::Totals(queue.totals(since).await.ok()?),
         Effect::PrepareFilter(view) => return queue.prepare_filter(view).await.ok().and(None),
         Effect::LoadCard(id) => {
             spawn_blocking(highlight::warm_up);

@@ -4,7 +4,10 @@ use serde_json::Value;
 
 use super::field::Field;
 use crate::analysis::quote;
+use crate::card::document::Text;
+use crate::card::values::inline;
 use crate::model::action::items;
+use crate::model::clip;
 use crate::model::digest::Digest;
 use crate::model::edit::{Assignment, FieldError, differences};
 use crate::model::json::{self, child_pointer, is_within, pointer_steps};
@@ -12,6 +15,8 @@ use crate::model::kind::{self, Kind};
 use crate::model::policy::schema::{self, Hints};
 use crate::model::secrets;
 use crate::queue::{Detail, Preview};
+
+pub const LONGEST_VALUE: usize = 300;
 
 #[derive(Debug)]
 pub struct Form {
@@ -97,6 +102,17 @@ impl Input {
 }
 
 impl Entry {
+    /// One of its values on a line. A long one is cut; the field, `$EDITOR` and the card have it whole.
+    pub fn shown(&self, value: Option<&Value>) -> Text {
+        let text =
+            if self.input == Input::Words { self.input.text(value).into() } else { inline(value) };
+        if text.string.len() > LONGEST_VALUE {
+            clip(&text.string, LONGEST_VALUE).into()
+        } else {
+            text
+        }
+    }
+
     pub fn value(&self) -> Option<&Value> {
         self.new.as_ref().or(self.old.as_ref())
     }
@@ -159,14 +175,22 @@ impl Form {
 
     /// Moves a choice on by `step` options. Returns false for any other kind of entry.
     pub fn cycle(&mut self, step: isize) -> bool {
-        let entry = &mut self.entries[self.selected];
+        let entry = self.entry();
         let Input::Choice(options) = &entry.input else { return false };
         let current = options.iter().position(|option| Some(option) == entry.value());
-        let next = current.map_or(0, |current| {
-            (current as isize + step).rem_euclid(options.len() as isize) as usize
-        });
-        entry.new = options.get(next).filter(|option| entry.old.as_ref() != Some(option)).cloned();
+        let length = options.len().max(1) as isize;
+        self.pick(
+            current.map_or(0, |current| (current as isize + step).rem_euclid(length) as usize),
+        );
         true
+    }
+
+    pub fn pick(&mut self, option: usize) {
+        let entry = &mut self.entries[self.selected];
+        if let Input::Choice(options) = &entry.input {
+            entry.new =
+                options.get(option).filter(|option| entry.old.as_ref() != Some(option)).cloned();
+        }
     }
 
     /// Drops or keeps the list item that the selection is in.

@@ -47,6 +47,11 @@ keywords! {
 }
 
 impl Intent {
+    /// As it is typed in line mode.
+    pub fn words(self) -> String {
+        self.name().replace('_', " ")
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Approve => "Approve, after a read-back",
@@ -84,7 +89,7 @@ impl Intent {
             Self::Drop => "Drop or keep a list item",
             Self::Newline => "New line, while typing",
             Self::Editor => "Edit the value in $EDITOR",
-            Self::Help => "Help",
+            Self::Help => "Search and run these commands",
             Self::Redraw => "Redraw the screen",
             Self::Suspend => "Suspend to the shell",
             Self::Quit => "Quit",

@@ -9,10 +9,15 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::intent::Intent;
-use super::{error_at, parse_toml};
+use super::{Bundle, error_at, parse_toml};
 use crate::model::Invalid;
 
-const DEFAULT: &str = include_str!("../../keymaps/default.toml");
+pub const BUNDLED: Bundle = Bundle(&[
+    ("default", include_str!("../../keymaps/default.toml")),
+    ("vim", include_str!("../../keymaps/vim.toml")),
+    ("emacs", include_str!("../../keymaps/emacs.toml")),
+    ("one-handed", include_str!("../../keymaps/one-handed.toml")),
+]);
 
 const NAMED: [(&str, KeyCode); 16] = [
     ("Up", KeyCode::Up),
@@ -42,6 +47,19 @@ pub struct Key {
 }
 
 impl Key {
+    /// How many other keys must be held, and then whether it is away from the main keys.
+    fn effort(self) -> (usize, bool) {
+        let shifted = match self.code {
+            KeyCode::Char(c) => c.is_uppercase() || "~!@#$%^&*()_+{}|:\"<>?".contains(c),
+            code => code == KeyCode::BackTab,
+        };
+        let is_near = matches!(
+            self.code,
+            KeyCode::Char(_) | KeyCode::Enter | KeyCode::Tab | KeyCode::Backspace
+        );
+        ([self.ctrl, self.alt, shifted].into_iter().filter(|held| *held).count(), !is_near)
+    }
+
     /// The character that this key types.
     pub fn typed(self) -> Option<char> {
         self.code.as_char().filter(|_| !self.ctrl && !self.alt)
@@ -119,6 +137,8 @@ pub struct Keymap(Vec<(Key, Intent)>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    inherits: Option<Spanned<String>>,
+    #[serde(default)]
     keys: BTreeMap<Spanned<String>, Keys>,
 }
 
@@ -130,14 +150,26 @@ enum Keys {
 }
 
 impl Keymap {
-    pub fn bundled() -> Result<Self, Invalid> {
-        Self(Vec::new()).extend("keymaps/default.toml", DEFAULT)
+    /// Each command that the file lists gets exactly the keys listed. The rest are inherited.
+    pub fn parse(file: &str, text: &str) -> Result<Self, Invalid> {
+        let File { inherits, keys } = parse_toml(file, text)?;
+        let (default_name, default) = BUNDLED.0[0];
+        let parent = match inherits {
+            Some(name) => Self::parse(name.get_ref(), BUNDLED.parent(file, text, &name)?)?,
+            None if text == default => Self(Vec::new()),
+            None => Self::parse(default_name, default)?,
+        };
+        parent.extend(file, text, keys)
     }
 
-    /// Each command that the file lists gets exactly the keys listed.
-    pub fn extend(mut self, file: &str, text: &str) -> Result<Self, Invalid> {
-        let mut added = Vec::new();
-        for (name, keys) in parse_toml::<File>(file, text)?.keys {
+    fn extend(
+        mut self,
+        file: &str,
+        text: &str,
+        keys: BTreeMap<Spanned<String>, Keys>,
+    ) -> Result<Self, Invalid> {
+        let (mut added, mut decision_at) = (Vec::new(), 0);
+        for (name, keys) in keys {
             let at = name.span().start;
             let intent: Intent =
                 name.get_ref().parse().map_err(|problem| error_at(file, text, at, problem))?;
@@ -152,6 +184,9 @@ impl Keymap {
                 )
             {
                 return Err(error_at(file, text, at, format!("{intent} must have a key")));
+            }
+            if matches!(intent, Intent::Approve | Intent::Reject) {
+                decision_at = at;
             }
             self.0.retain(|(_, bound)| *bound != intent);
             added.extend(keys.into_iter().map(|key| (at, key, intent)));
@@ -177,7 +212,16 @@ impl Keymap {
             }
             self.0.push((key, intent));
         }
-        Ok(self)
+        let easiest = |intent| self.keys(intent).min_by_key(|key| key.effort());
+        match easiest(Intent::Approve).zip(easiest(Intent::Reject)) {
+            Some((approve, reject)) if reject.effort() > approve.effort() => {
+                let problem = format!(
+                    "reject ({reject}) would be harder to reach than approve ({approve}); give it a key as easy"
+                );
+                Err(error_at(file, text, decision_at, problem))
+            }
+            _ => Ok(self),
+        }
     }
 
     pub(super) fn intent(&self, key: Key) -> Option<Intent> {
@@ -199,9 +243,46 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_default_binds_every_intent() {
-        let keymap = Keymap::bundled().unwrap();
-        assert!(Intent::ALL.iter().all(|intent| keymap.keys(*intent).next().is_some()));
+    fn every_bundled_keymap_binds_every_intent_and_keeps_tab_arrows_and_enter() {
+        for (name, text) in BUNDLED.0 {
+            let keymap = Keymap::parse(name, text).unwrap();
+            assert!(
+                Intent::ALL.iter().all(|intent| keymap.keys(*intent).next().is_some()),
+                "{name}"
+            );
+            let basics = ["tab", "up", "down", "left", "right", "enter"]
+                .map(|key| keymap.intent(key.parse().unwrap()).unwrap());
+            assert_eq!(
+                basics,
+                [
+                    Intent::NextControl,
+                    Intent::Up,
+                    Intent::Down,
+                    Intent::Left,
+                    Intent::Right,
+                    Intent::Select
+                ]
+            );
+        }
+    }
+
+    #[test]
+    fn the_one_handed_keymap_needs_no_chord_and_no_right_hand() {
+        let keymap = Keymap::parse("mine.toml", "inherits = \"One_Handed\"").unwrap();
+        let is_left = |key: Key| {
+            key.effort().0 == 0 && key.typed().is_some_and(|c| "`qwertasdfgzxcvb ".contains(c))
+        };
+        let main = [
+            Intent::Approve,
+            Intent::Reject,
+            Intent::Edit,
+            Intent::Up,
+            Intent::Down,
+            Intent::Select,
+            Intent::Back,
+            Intent::Help,
+        ];
+        assert!(main.into_iter().all(|intent| keymap.keys(intent).next().is_some_and(is_left)));
     }
 
     #[test]
@@ -211,14 +292,13 @@ mod tests {
             ("approve = \"1\"", "chooses in menus"),
             ("approve = \"ctrl-m\"", "terminals send"),
             ("reject = []", "must have a key"),
+            ("reject = \"R\"", "reject (R) would be harder to reach than approve (a)"),
+            ("reject = [\"ctrl-r\", \"f3\"]", "harder to reach"),
             ("aprove = \"y\"", "is not one of approve"),
             ("approve = \"super-y\"", "is not a key"),
         ] {
-            let error = Keymap::bundled()
-                .unwrap()
-                .extend("mine.toml", &format!("\u{feff}[keys]\r\n{line}\r\n"))
-                .unwrap_err()
-                .0;
+            let error =
+                Keymap::parse("mine.toml", &format!("\u{feff}[keys]\r\n{line}\r\n")).unwrap_err().0;
             assert!(
                 error.starts_with("mine.toml, line 2: ") && error.contains(expected),
                 "{error}"

@@ -36,6 +36,13 @@ impl List {
         }
     }
 
+    /// Whether the rows are those of the present view, filter and selection.
+    pub fn is_loaded(&self) -> bool {
+        self.page.is_some()
+            && !self.refiltered
+            && (self.total() == 0 || self.row(self.selected).is_some())
+    }
+
     pub fn total(&self) -> usize {
         self.page.as_ref().map_or(0, |page| page.total)
     }

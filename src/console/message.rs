@@ -3,23 +3,28 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::intent::Intent;
 use super::keymap::Key;
 use super::pager::Position;
-use super::state::Face;
+use super::state::{Face, MenuFocus};
 use crate::card::Card;
 use crate::card::document::{Document, Mark};
 use crate::card::layout::Layout;
+use crate::card::text::count;
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
 use crate::model::mirrored::Health;
 use crate::model::proposal::Proposal;
 use crate::model::time::Period;
-use crate::queue::{Detail, Page, Preview, Query, Rejection, Result, Totals, Version, View};
+use crate::queue::{
+    Detail, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
+};
 
 #[derive(Debug)]
 pub enum Message {
     Key(Key),
     Paste(String),
+    Order(Order),
     Tick,
     Drawn(Shown),
     Changed(Result<Version>),
@@ -36,6 +41,49 @@ pub enum Message {
     /// What was saved in `$EDITOR`.
     Edited(std::result::Result<String, String>),
     Exported(std::result::Result<String, String>),
+}
+
+/// What a line that was typed in line mode comes to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Order {
+    Nothing,
+    Do(Intent),
+    Open(String),
+    /// Closes the card, whatever is open above it.
+    Leave,
+    SelectRow(usize),
+    Filter(String),
+    Search(String),
+    /// An item of the open menu, form or picker.
+    Choose(usize),
+    Narrow(String),
+    Write(MenuFocus, String),
+    /// For the form's selected entry: typed text, or one of its options.
+    Value(String),
+    Option(usize),
+    Save,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct News {
+    pub arrived: usize,
+    pub went_over: usize,
+}
+
+impl News {
+    pub fn add(&mut self, more: Self) {
+        self.arrived += more.arrived;
+        self.went_over += more.went_over;
+    }
+}
+
+impl std::fmt::Display for News {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let arrived = (self.arrived > 0).then(|| count(self.arrived, "new proposal"));
+        let went_over =
+            (self.went_over > 0).then(|| format!("{} went over budget", self.went_over));
+        f.write_str(&arrived.into_iter().chain(went_over).collect::<Vec<_>>().join(", "))
+    }
 }
 
 /// What a frame put in front of the reviewer.
@@ -61,7 +109,7 @@ pub struct ShownBody {
 pub enum Effect {
     Watch(Version),
     LoadPage(Query),
-    LoadTotals,
+    LoadTotals(Option<Moment>),
     PrepareFilter(View),
     LoadCard(String),
     LoadProposal(String),
@@ -91,6 +139,7 @@ pub enum Change {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Control {
     OpenEditor(String),
+    Announce(News),
     Redraw,
     Suspend,
     Quit,

@@ -180,6 +180,12 @@ impl Pager {
         self.search = Some(Search { matches, current }).filter(|_| !text.is_empty());
     }
 
+    /// Where the chosen match starts, as a byte of the whole text.
+    pub fn current_match(&self) -> Option<usize> {
+        let search = self.search.as_ref()?;
+        Some(search.matches.get(search.current)?.start as usize)
+    }
+
     /// Steps through the matches, wrapping round, and brings the chosen one into view.
     pub fn show_match(&mut self, step: isize, layout: &Layout, height: usize) {
         let Some(search) = self.search.as_mut().filter(|search| !search.matches.is_empty()) else {

@@ -7,12 +7,13 @@ use super::form::Form;
 use super::intent::Intent;
 use super::keymap::Keymap;
 use super::list::List;
-use super::message::Effect;
+use super::message::{Effect, News};
 use super::pager::Pager;
 use crate::card::clock::Clock;
 use crate::card::document::{Text, Tone};
 use crate::card::layout::Layout;
 use crate::model::digest::Digest;
+use crate::model::keywords;
 use crate::model::mirrored::{Health, Outage};
 use crate::model::proposal::{Proposal, State as Stage};
 use crate::model::time::{Period, Time};
@@ -26,6 +27,23 @@ pub struct Settings {
     pub queue: String,
     /// How long an untouched card keeps its claim.
     pub claim_lasts: Period,
+    pub line_mode: bool,
+    /// Show times of day instead of ages, so that nothing changes while nothing happens.
+    pub still: bool,
+    pub ascii: bool,
+    pub notices: Vec<Channel>,
+}
+
+keywords! {
+    /// A way to tell the reviewer of new and over-budget proposals.
+    Channel {
+        Bell = "bell",
+        Title = "title",
+        /// OSC 9.
+        Desktop = "desktop",
+        /// OSC 777.
+        Desktop777 = "desktop_777",
+    }
 }
 
 #[derive(Debug)]
@@ -65,6 +83,10 @@ pub struct Work {
     pub decorating: bool,
     pub claiming: bool,
     pub totals_at: Time,
+    pub news: News,
+    pub announced_at: Time,
+    /// The end of the claim that the reviewer was last warned of.
+    pub warned_of_claim: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -137,7 +159,9 @@ pub enum MenuFocus {
 #[derive(Debug)]
 pub struct Picker {
     pub title: &'static str,
-    pub filter: Option<Field>,
+    pub filter: Field,
+    /// The last key moved the selection, so the cursor is there and not in the filter.
+    pub moved: bool,
     pub items: Vec<(Text, Pick)>,
     /// The items that pass the filter.
     pub shown: Vec<usize>,
@@ -168,6 +192,7 @@ impl State {
     /// `open` is the whole id of a card to start with.
     pub fn new(settings: Settings, clock: Clock, open: Option<String>) -> Self {
         Self {
+            layout: Layout { ascii: settings.ascii, ..Layout::wrapped(80) },
             settings,
             clock,
             list: List::new(),
@@ -180,7 +205,6 @@ impl State {
             layer: None,
             control: None,
             notice: None,
-            layout: Layout::wrapped(80),
             body_height: 20,
             stray_at: None,
             work: Work::default(),
@@ -256,6 +280,25 @@ impl State {
         }
         controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
         controls
+    }
+
+    /// The controls that Tab reaches after the open menu, form or picker's own stops.
+    pub(super) fn tab_stops(&self) -> Vec<Intent> {
+        match &self.layer {
+            None => self.controls().into_iter().map(|(intent, _)| intent).collect(),
+            Some(Layer::Form(form)) if form.entry().input.is_typed() => {
+                vec![Intent::Editor, Intent::Back]
+            }
+            Some(_) => vec![Intent::Back],
+        }
+    }
+
+    /// How to ask for something: `Press t`, or `Type take over`.
+    pub(super) fn how_to(&self, intent: Intent) -> String {
+        match self.settings.line_mode {
+            true => format!("Type {}", intent.words()),
+            false => format!("Press {}", self.settings.keymap.hint(intent)),
+        }
     }
 
     pub(super) fn say(&mut self, tone: Tone, text: impl AsRef<str>) {

@@ -6,14 +6,18 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{error_at, parse_toml};
+use super::{Bundle, error_at, parse_toml};
 use crate::card::document::Tone;
 use crate::model::Invalid;
 
-pub const BUNDLED: [(&str, &str); 2] = [
+pub const BUNDLED: Bundle = Bundle(&[
     ("default", include_str!("../../themes/default.toml")),
+    ("dark", include_str!("../../themes/dark.toml")),
+    ("light", include_str!("../../themes/light.toml")),
+    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
+    ("colour-blind", include_str!("../../themes/colour-blind.toml")),
     ("monochrome", include_str!("../../themes/monochrome.toml")),
-];
+]);
 
 /// Indexed by tone.
 #[derive(Debug, Clone)]
@@ -24,18 +28,25 @@ pub struct Theme(Vec<Style>);
 struct File {
     inherits: Option<Spanned<String>>,
     #[serde(default)]
+    palette: BTreeMap<Spanned<String>, String>,
+    #[serde(default)]
     styles: BTreeMap<Spanned<String>, String>,
 }
 
-pub fn bundled(name: &str) -> Option<&'static str> {
-    BUNDLED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
+/// A file and all that it inherits. Styles stay words until the whole palette is known.
+#[derive(Default)]
+struct Merged {
+    palette: HashMap<String, Color>,
+    styles: HashMap<String, String>,
 }
 
 impl Theme {
     pub fn parse(file: &str, text: &str) -> Result<Self, Invalid> {
-        let styles = read(file, text)?;
+        let Merged { palette, styles } = read(file, text)?;
         let style = |tone: &Tone| {
-            scopes(*tone).find_map(|scope| styles.get(scope)).copied().unwrap_or_default()
+            scopes(*tone)
+                .find_map(|scope| parse_style(styles.get(scope)?, &palette).ok())
+                .unwrap_or_default()
         };
         Ok(Self(Tone::ALL.iter().map(style).collect()))
     }
@@ -56,21 +67,25 @@ fn scopes(tone: Tone) -> impl Iterator<Item = &'static str> {
     std::iter::successors(Some(tone.name()), |name| Some(name.rsplit_once('.')?.0))
 }
 
-fn read(file: &str, text: &str) -> Result<HashMap<String, Style>, Invalid> {
+fn read(file: &str, text: &str) -> Result<Merged, Invalid> {
     let parsed: File = parse_toml(file, text)?;
-    let mut styles = match parsed.inherits {
-        None => HashMap::new(),
-        Some(parent) => {
-            let problem = || {
-                format!("a theme can inherit from {}", BUNDLED.map(|(name, _)| name).join(" or "))
-            };
-            read(
-                parent.get_ref(),
-                bundled(parent.get_ref())
-                    .ok_or_else(|| error_at(file, text, parent.span().start, problem()))?,
-            )?
-        }
+    let mut merged = match parsed.inherits {
+        None => Merged::default(),
+        Some(parent) => read(parent.get_ref(), BUNDLED.parent(file, text, &parent)?)?,
     };
+    for (name, colour) in parsed.palette {
+        let problem = || {
+            error_at(
+                file,
+                text,
+                name.span().start,
+                format!("{colour:?} is not a colour such as red, 208 or #ff8800"),
+            )
+        };
+        merged
+            .palette
+            .insert(name.get_ref().to_ascii_lowercase(), colour.parse().map_err(|_| problem())?);
+    }
     for (name, words) in parsed.styles {
         let error = |problem: String| error_at(file, text, name.span().start, problem);
         if !Tone::ALL.iter().any(|tone| scopes(*tone).any(|scope| scope == name.get_ref())) {
@@ -79,17 +94,18 @@ fn read(file: &str, text: &str) -> Result<HashMap<String, Style>, Invalid> {
                 name.get_ref()
             )));
         }
-        styles.insert(name.get_ref().clone(), parse_style(&words).map_err(error)?);
+        parse_style(&words, &merged.palette).map_err(error)?;
+        merged.styles.insert(name.into_inner(), words);
     }
-    Ok(styles)
+    Ok(merged)
 }
 
-fn parse_style(text: &str) -> Result<Style, String> {
+fn parse_style(text: &str, palette: &HashMap<String, Color>) -> Result<Style, String> {
     let colour = |word: &str| {
         let problem = format!(
             "{word:?} is not a colour such as red, 208 or #ff8800, nor bold, dim, italic, underline or reverse"
         );
-        word.parse::<Color>().map_err(|_| problem)
+        palette.get(word).copied().or_else(|| word.parse().ok()).ok_or(problem)
     };
     let text = text.to_ascii_lowercase();
     let (mut words, mut style) = (text.split_whitespace(), Style::new());
@@ -112,10 +128,78 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_bundled_theme_marks_changed_words_without_colour() {
-        for (name, text) in BUNDLED {
+    fn every_bundled_theme_marks_changes_matches_and_the_focus_without_colour() {
+        for (name, text) in BUNDLED.0 {
+            let theme = Theme::parse(name, text).unwrap();
+            for tone in [Tone::Changed, Tone::Match, Tone::Focus, Tone::Escape] {
+                assert!(!theme.style(tone).add_modifier.is_empty(), "{name}: {tone}");
+            }
+        }
+    }
+
+    /// As WCAG 2 defines it, for a colour's channels from 0 to 1 with their gamma undone.
+    fn luminance([red, green, blue]: [f64; 3]) -> f64 {
+        0.2126 * red + 0.7152 * green + 0.0722 * blue
+    }
+
+    fn linear(colour: Option<Color>) -> [f64; 3] {
+        let Some(Color::Rgb(red, green, blue)) = colour else {
+            panic!("{colour:?} is not a fixed colour")
+        };
+        [red, green, blue].map(|channel| match f64::from(channel) / 255.0 {
+            value if value <= 0.04045 => value / 12.92,
+            value => ((value + 0.055) / 1.055).powf(2.4),
+        })
+    }
+
+    fn contrast(style: Style) -> f64 {
+        let [a, b] = [style.fg, style.bg].map(|colour| luminance(linear(colour)) + 0.05);
+        a.max(b) / a.min(b)
+    }
+
+    #[test]
+    fn all_text_in_themes_with_fixed_colours_has_enough_contrast_on_every_background() {
+        assert_eq!(
+            contrast(Style::new().fg(Color::Rgb(118, 118, 118)).bg(Color::Rgb(255, 255, 255)))
+                .mul_add(100.0, 0.5) as u32,
+            454
+        );
+        for (name, text) in
+            BUNDLED.0.iter().filter(|(name, _)| !["default", "monochrome"].contains(name))
+        {
+            let (theme, least) = (
+                Theme::parse(name, text).unwrap(),
+                if *name == "high-contrast" { 7.0 } else { 4.5 },
+            );
+            for line in [
+                Tone::Plain,
+                Tone::Claim,
+                Tone::Hunk,
+                Tone::Added,
+                Tone::Removed,
+                Tone::SelectedRow,
+            ] {
+                for words in Tone::ALL
+                    .iter()
+                    .copied()
+                    .filter(|tone| !matches!(tone, Tone::Border | Tone::ActiveBorder))
+                {
+                    for emphasis in [Tone::Plain, Tone::Changed, Tone::Match] {
+                        let style = theme.layered([line, words, emphasis]);
+                        assert!(
+                            contrast(style) >= least,
+                            "{name}: {line}, {words}, {emphasis}: {:.2}",
+                            contrast(style)
+                        );
+                        assert!(
+                            !style.add_modifier.contains(Modifier::DIM),
+                            "terminals differ on how far dim goes"
+                        );
+                    }
+                }
+            }
             assert!(
-                !Theme::parse(name, text).unwrap().style(Tone::Changed).add_modifier.is_empty(),
+                contrast(theme.layered([Tone::Plain, Tone::Border, Tone::Plain])) >= 3.0,
                 "{name}"
             );
         }
@@ -133,6 +217,9 @@ mod tests {
             Style::new().fg(Color::Red).bg(Color::Rgb(16, 32, 48))
         );
         assert_eq!(theme.style(Tone::Danger), Style::new().add_modifier(Modifier::BOLD));
+        let recoloured =
+            Theme::parse("mine.toml", "inherits = \"Dark\"\npalette.bad = \"#ff0000\"").unwrap();
+        assert_eq!(recoloured.style(Tone::Danger).fg, Some(Color::Rgb(255, 0, 0)));
         let error = Theme::parse("mine.toml", "[styles]\ndanger = \"reddish\"").unwrap_err().0;
         assert!(error.starts_with("mine.toml, line 2: \"reddish\""), "{error}");
     }

@@ -79,7 +79,8 @@ pub trait Attest: Send + Sync {
 pub trait Review: Send + Sync {
     async fn page(&self, query: &Query) -> Result<Page>;
 
-    async fn totals(&self) -> Result<Totals>;
+    /// With `since`, from earlier totals, it also counts what is new since then.
+    async fn totals(&self, since: Option<Moment>) -> Result<Totals>;
 
     /// Gets a view ready to be filtered, so that the first key is as quick as the rest.
     async fn prepare_filter(&self, view: View) -> Result<()>;
@@ -180,6 +181,18 @@ pub struct Totals {
     pub pending: usize,
     pub over_budget: usize,
     pub oldest: Option<Time>,
+    pub as_of: Moment,
+    pub since: Option<Moment>,
+    /// Of those pending, how many have arrived and how many have gone over budget since then.
+    pub arrived: usize,
+    pub went_over: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Moment {
+    /// How many proposals the queue had ever taken.
+    pub proposals: i64,
+    pub time: Time,
 }
 
 #[derive(Debug, Clone, PartialEq)]

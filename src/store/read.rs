@@ -200,6 +200,17 @@ impl Snapshot {
         Ok((overdue as usize, oldest.map(Time)))
     }
 
+    /// How many pending proposals came after the first `known`, and how many of those before fell due in a period.
+    pub async fn news(&mut self, known: i64, after: Time, until: Time) -> Result<(usize, usize)> {
+        let query = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM proposals WHERE seq > $1 AND pending + 0 = 1), \
+                    (SELECT count(*) FROM proposals WHERE pending = 1 AND place > $2 AND place <= $3 AND seq + 0 <= $1)",
+        );
+        let (arrived, due): (i64, i64) =
+            query.bind(known).bind(after.0).bind(until.0).fetch_one(&mut *self.tx).await?;
+        Ok((arrived as usize, due as usize))
+    }
+
     /// The view's rows as one text for [`Listed::unpack`]: all of them, or those changed after an event.
     pub async fn listing(&mut self, view: View, changed_after: Option<i64>) -> Result<String> {
         const ALL: &str = "SELECT string_agg(place || ' ' || seq || ' ' || summary, $1) FROM proposals WHERE pending = $2";

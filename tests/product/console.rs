@@ -173,7 +173,7 @@ fn a_remapped_key_changes_every_hint() {
     console.wait_for("F2 Approve");
     console
         .press("?", "F2       Approve")
-        .press("?\x1bOQ", "1 Approve this action")
+        .press("\t\r\x1bOQ", "1 Approve this action")
         .press("1", "Approved");
 }
 

@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod access;
 mod backends;
 mod cards;
 mod checks;
@@ -14,6 +15,7 @@ mod console;
 mod control;
 mod gate;
 mod intake;
+mod line_mode;
 mod patches;
 mod peers;
 mod storage;

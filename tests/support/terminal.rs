@@ -34,6 +34,10 @@ fn size(cols: u16, rows: u16) -> PtySize {
     PtySize { rows, cols, ..PtySize::default() }
 }
 
+pub fn words(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 fn cells(count: u16) -> std::num::NonZeroU16 {
     count.try_into().unwrap()
 }
@@ -124,6 +128,37 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         self.look(|output| output.emulator.screen().contents())
+    }
+
+    /// Everything that the program has written, with each run of white space as one space.
+    pub fn transcript(&self) -> String {
+        self.look(|output| words(&output.bytes))
+    }
+
+    /// Types a line, and gives what was printed up to the next prompt.
+    #[track_caller]
+    pub fn say(&self, line: &str) -> String {
+        self.wait_until("a prompt", |output| output.bytes.ends_with(b"> "));
+        let from = self.look(|output| output.bytes.len());
+        self.send(&format!("{line}\r"));
+        self.wait_until("the next prompt", |output| {
+            output.bytes.len() > from && output.bytes.ends_with(b"> ")
+        });
+        self.look(|output| words(&output.bytes[from..]))
+    }
+
+    /// Waits for words anywhere in the transcript.
+    #[track_caller]
+    pub fn hear(&self, phrase: &str) {
+        self.wait_until(phrase, |output| words(&output.bytes).contains(phrase));
+    }
+
+    /// The row that the visible cursor is on, from the cursor onwards.
+    pub fn at_cursor(output: &Output) -> String {
+        let screen = output.emulator.screen();
+        let (row, column) = screen.cursor_position();
+        let text = screen.contents_between(row, column, row, screen.size().1.get());
+        if screen.hide_cursor() { String::new() } else { text }
     }
 
     pub fn resize(&self, cols: u16, rows: u16) {

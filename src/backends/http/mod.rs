@@ -15,7 +15,7 @@ use url::{Host, Url};
 
 pub use self::reply::Reply;
 use super::Settings;
-use super::secret::Secret;
+use super::secret::{Missing, Secret};
 use crate::card::clock::Clock;
 use crate::model::Invalid;
 use crate::model::time::Time;
@@ -63,10 +63,8 @@ pub struct Http {
     base: Url,
     scheme: Scheme,
     secret: Secret,
-    /// Requests are made with no secret while none is stored.
-    goes_without: bool,
     /// Looked up once, and again after it has been refused.
-    known_secret: tokio::sync::Mutex<Option<std::result::Result<String, String>>>,
+    known_secret: tokio::sync::Mutex<Option<std::result::Result<String, Missing>>>,
     /// For plain HTTP on loopback, and for everything else.
     clients: [OnceCell<Client>; 2],
     memory: Mutex<Memory>,
@@ -105,7 +103,6 @@ impl Http {
             base,
             scheme,
             secret,
-            goes_without,
             known_secret,
             clients: Default::default(),
             memory: Mutex::default(),
@@ -134,19 +131,34 @@ impl Http {
 
     /// The secret itself, for a backend that exchanges it for a token.
     pub async fn secret(&self) -> Result<String> {
+        self.look_up_secret().await.map_err(|missing| Fault::Denied(missing.to_string()))
+    }
+
+    /// So that the next request picks up whatever has been stored since.
+    pub async fn forget_secret(&self) {
+        *self.known_secret.lock().await = None;
+    }
+
+    async fn look_up_secret(&self) -> std::result::Result<String, Missing> {
+        /// Long enough to answer a keyring's prompt.
+        const PATIENCE: Duration = Duration::from_secs(60);
         let mut known = self.known_secret.lock().await;
-        let secret = match known.take() {
-            Some(secret) => secret,
-            None => {
-                let source = self.secret.clone();
-                spawn_blocking(move || source.read())
-                    .await
-                    .unwrap_or_else(|error| Err(error.to_string()))
-            }
+        if let Some(secret) = &*known {
+            return secret.clone();
+        }
+        let source = self.secret.clone();
+        let read = tokio::time::timeout(PATIENCE, spawn_blocking(move || source.read())).await;
+        let silent = || {
+            Err(Missing::Unreadable(format!(
+                "{} did not give its secret within a minute",
+                self.secret.describe()
+            )))
         };
-        let usable = secret.is_ok() || self.goes_without;
-        *known = usable.then(|| secret.clone());
-        secret.map_err(Fault::Denied)
+        let secret = read.ok().and_then(std::result::Result::ok).unwrap_or_else(silent);
+        let lasts =
+            secret.is_ok() || self.scheme.optional && matches!(secret, Err(Missing::NotStored(_)));
+        *known = lasts.then(|| secret.clone());
+        secret
     }
 
     /// A request with a body follows only the redirects that keep its method and its origin.
@@ -187,9 +199,9 @@ impl Http {
         let secret = match proof {
             Proof::None => return Ok(None),
             Proof::Token(token) => token.to_owned(),
-            Proof::Secret => match self.secret().await {
-                Err(_) if self.goes_without => return Ok(None),
-                other => other?,
+            Proof::Secret => match self.look_up_secret().await {
+                Err(Missing::NotStored(_)) if self.scheme.optional => return Ok(None),
+                other => other.map_err(|missing| Fault::Denied(missing.to_string()))?,
             },
         };
         if !is_private(&self.base) {
@@ -259,7 +271,7 @@ impl Http {
         };
         let message = crate::model::clip(&message, 300);
         // Whatever was stored since is picked up by the next request.
-        let secret = known.take_if(|_| matches!(status, 401 | 403));
+        let secret = known.take_if(|secret| status == 401 || status == 403 && secret.is_err());
         Err(match (status, secret) {
             (401 | 403, Some(Err(missing))) => {
                 Fault::Denied(format!("it answered {status}, and {missing}"))
@@ -310,10 +322,10 @@ pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// `None` for extra material that does not exist or that this account may not read.
+/// `None` for extra material that does not exist, is forbidden or is too much for the backend.
 pub fn permitted<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(Fault::Refused(..)) => Ok(None),
+        Err(Fault::Refused(..) | Fault::Garbled(_)) => Ok(None),
         other => other.map(Some),
     }
 }

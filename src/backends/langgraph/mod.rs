@@ -34,6 +34,7 @@ pub const PRODUCT: Product = Product {
     kind: "langgraph",
     name: "LangGraph",
     default_url: None,
+    place: "thread",
     secret: "API key",
     poll: Period::seconds(2),
     reads_at_once: 8,
@@ -181,7 +182,10 @@ impl Backend for LangGraph {
             waiting.flat_map(|task| task.interrupts.iter().map(move |interrupt| (task, interrupt)));
         let requests =
             requests.map(|(task, interrupt)| self.request(&thread, &state, task, interrupt));
-        Ok(Reading { requests: requests.collect(), busy: thread.status == "busy" })
+        let (requests, busy): (Vec<_>, _) = (requests.collect(), thread.status == "busy");
+        let trouble = (requests.is_empty() && !busy)
+            .then(|| format!("{} is interrupted, but its state has no question", thread.title()));
+        Ok(Reading { requests, busy, trouble })
     }
 
     async fn deliver(&self, place: &str, request: &Request, answer: &Answer) -> Result<()> {
@@ -197,21 +201,7 @@ impl Backend for LangGraph {
             "multitask_strategy": "reject",
             "metadata": {DECISION: answer.id, "reviewer": answer.by},
         });
-        // None of these is inherited: the action would lose its settings, and the run its breakpoints.
-        let context =
-            kwargs.context.map(|context| json::parse(context.get().as_bytes())).transpose();
-        let context = context.map_err(|error| {
-            Fault::Unsendable(format!("the run's context cannot be kept: {}", error.problem))
-        })?;
-        for (key, value) in [
-            ("context", context.unwrap_or_default()),
-            ("interrupt_before", kwargs.interrupt_before),
-            ("interrupt_after", kwargs.interrupt_after),
-        ] {
-            if !value.is_null() {
-                run[key] = value;
-            }
-        }
+        kwargs.carry_over(&mut run)?;
         self.http.post(self.http.url(&["threads", place, "runs"], &[]), &run).await.map(drop)
     }
 
@@ -230,7 +220,7 @@ impl Backend for LangGraph {
         // With no answer of ours, the last such run is the one that made the question go.
         let Some(run) = (if asked.sent.is_some() { runs.last() } else { runs.first() }) else {
             return Ok(match &*thread.status {
-                "error" => Fate::Gone(format!("its thread failed: {}", thread.error())),
+                "error" => Fate::Gone(format!("its thread failed with {}", thread.error().0)),
                 _ => Fate::Unanswered,
             });
         };
@@ -251,7 +241,7 @@ impl Backend for LangGraph {
             "success" => Fate::Succeeded("the run went on with the answer".into()),
             "error" => Fate::Failed(format!(
                 "the run failed, and may have acted first: {}",
-                self.error_of(asked.place).await?
+                self.error_of(asked.place).await?.0
             )),
             other => {
                 Fate::Gone(format!("the run ended as {}, and may have acted first", named(other)))
@@ -267,7 +257,7 @@ impl LangGraph {
             .transpose()
     }
 
-    async fn error_of(&self, thread: &str) -> Result<String> {
+    async fn error_of(&self, thread: &str) -> Result<(String, String)> {
         Ok(self.thread(thread).await?.map(|thread| thread.error()).unwrap_or_default())
     }
 
@@ -284,9 +274,10 @@ impl LangGraph {
             let key = (thread.thread_id.clone(), thread.updated_at.clone());
             let error = match known.get(&key) {
                 Some(error) => error.clone(),
-                None => {
-                    self.error_of(&thread.thread_id).await.unwrap_or_else(|fault| fault.to_string())
-                }
+                None => self.error_of(&thread.thread_id).await.map_or_else(
+                    |fault| fault.to_string(),
+                    |(class, message)| format!("{class} {message:?}"),
+                ),
             };
             (format!("{} failed: {error}", thread.title()), (key, error))
         });
@@ -385,12 +376,47 @@ impl Thread {
         format!("thread {} of {}", named(&self.thread_id), named(text(&self.metadata["graph_id"])))
     }
 
-    fn error(&self) -> String {
+    /// Its class and its message. The message can quote a secret, so it is shown and never stored.
+    fn error(&self) -> (String, String) {
         // Older servers give the same object in base64.
         let decoded =
             || serde_json::from_slice(&BASE64_STANDARD.decode(self.error.as_str()?).ok()?).ok();
         let error: Value = decoded().unwrap_or_else(|| self.error.clone());
-        format!("{} {:?}", named(text(&error["error"])), clip(text(&error["message"]), 200))
+        (named(text(&error["error"])), clip(text(&error["message"]), 200))
+    }
+}
+
+impl Arguments {
+    /// A resume inherits none of these: the action would lose its settings, and the run its breakpoints.
+    fn carry_over(self, run: &mut Value) -> Result<()> {
+        let context = self.context.map(|context| json::parse(context.get().as_bytes())).transpose();
+        let mut context = context
+            .map_err(|error| {
+                Fault::Unsendable(format!("the run's context cannot be kept: {}", error.problem))
+            })?
+            .unwrap_or_default();
+        if let Some(settings) = context.as_object_mut() {
+            // A run that began at a checkpoint has it here, and naming it again would fork.
+            settings.retain(|key, _| {
+                !matches!(&**key, "checkpoint_id" | "checkpoint_ns" | "checkpoint_map")
+            });
+        }
+        // The server copies either form to the other, but filters `context` by the graph's schema.
+        let settings = match self.config["configurable"]["__context_provided__"] == true {
+            true => ("context", context),
+            false if context.is_object() => ("config", json!({"configurable": context})),
+            false => ("config", Value::Null),
+        };
+        let carried = [
+            settings,
+            ("interrupt_before", self.interrupt_before),
+            ("interrupt_after", self.interrupt_after),
+        ];
+        carried
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .for_each(|(key, value)| run[key] = value);
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::model::policy::schema::resolve;
 
 /// What a plain interrupt is told. `{reason}` in a string of `reject` becomes the reviewer's words.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "{ approve = …, reject = … }")]
 pub struct Answers {
     approve: Value,
     reject: Value,
@@ -126,11 +126,19 @@ impl Question<'_> {
             ..Call::default()
         };
         call.title = self.value.as_str().map(|question| format!("Answer {}", named(question)));
+        let first = self.value.get(0).unwrap_or(self.value);
+        let reviews_tools = ["action_requests", "actionRequests", "action_request"]
+            .iter()
+            .any(|key| first.get(key).is_some())
+            || first["type"] == "tool_approval";
         match self.answers {
+            _ if reviews_tools => {
+                undecidable(&mut call, "it reviews tool calls in a form that is not known here")
+            }
             Some(Answers { approve, reject }) => {
                 let shown = |answer| clip(&inline(Some(answer)).string, 80);
                 // Part of the digest, so that a changed mapping needs a new decision.
-                call.action["preconditions"] = json!({"approval": approve});
+                call.action["preconditions"] = json!({"what_approving_sends": approve});
                 call.brief.limits.push(format!(
                     "a rejection sends {}; the graph gives that its meaning",
                     shown(reject)

@@ -28,11 +28,19 @@ impl Mirror {
                 false => self.follow(queue, &parcel).await,
             };
             match carried {
-                Err(Setback::Backend(Fault::Refused(..) | Fault::Garbled(_))) => outcome = carried,
-                other => other?,
+                Err(setback) if setback.is_outage() => return Err(setback),
+                carried => outcome = outcome.and(carried),
             }
         }
         outcome
+    }
+
+    /// A gateway in front of a dead backend answers 404 for every item, and for the list too.
+    async fn expect_up(&self) -> Result<(), Fault> {
+        self.list().await.map(drop).map_err(|fault| match fault {
+            Fault::Refused(..) | Fault::Garbled(_) => Fault::Unreachable(fault.to_string()),
+            other => other,
+        })
     }
 
     async fn send(&self, queue: &dyn Track, parcel: &Parcel) -> Result<(), Setback> {
@@ -40,6 +48,9 @@ impl Mirror {
         let reading = self.read(place).await?;
         let Some(fresh) = reading.requests.iter().find(|fresh| fresh.id == parcel.ticket.request)
         else {
+            if reading.requests.is_empty() {
+                self.expect_up().await?;
+            }
             return self.close(queue, parcel).await;
         };
         if reading.busy {
@@ -70,6 +81,7 @@ impl Mirror {
                 Ok(again) if again.busy => Step::Postpone(why),
                 Ok(again) if again.requests.iter().all(|request| request != fresh) => {
                     match self.fate(&parcel, None).await {
+                        Ok(Fate::Gone(_)) if self.expect_up().await.is_err() => Step::Postpone(why),
                         Ok(fate @ (Fate::Elsewhere { .. } | Fate::Gone(_))) => {
                             Step::CloseElsewhere(self.closing_words(fate))
                         }
@@ -94,14 +106,17 @@ impl Mirror {
             (Ok(Fate::Failed(account)), _) => {
                 Step::Finish { succeeded: false, account: clip(&account, 500) }
             }
+            (Ok(Fate::Elsewhere { .. } | Fate::Unanswered), Progress::Confirmed) => Step::GiveUp(
+                "the backend began to act on it, and then lost all record of that".into(),
+            ),
             (Ok(fate @ Fate::Elsewhere { .. }), _) => {
                 Step::CloseElsewhere(self.closing_words(fate))
             }
-            (Ok(Fate::Gone(why)), _) => Step::GiveUp(why),
+            (Ok(Fate::Gone(why)), _) => self.expect_up().await.map(|()| Step::GiveUp(why))?,
             (Ok(Fate::Underway), Progress::Sending | Progress::Unknown) => Step::Confirm,
             (Ok(Fate::Unanswered), Progress::Unknown) if waited > LANDS_WITHIN => Step::Drop(
                 State::Failed,
-                "the answer never arrived, so the item gets a new card".into(),
+                "there is no sign that the answer took effect, so the item gets a new card".into(),
             ),
             (unclear, Progress::Sending) if waited > SHOWS_WITHIN => {
                 Step::Lose(unclear.map_or_else(

@@ -12,6 +12,9 @@ use crate::queue::{Observation, Track, now};
 /// How many places one transaction takes in.
 const PLACES_AT_ONCE: usize = 64;
 
+/// After this many failed reads, one that times out means that the backend has gone.
+const MOST_TIME_OUTS: usize = 2;
+
 impl Mirror {
     /// Every page: each place with its stamp, and the troubles.
     pub(super) async fn list(&self) -> Result<(Vec<(String, String)>, Vec<String>), Fault> {
@@ -59,8 +62,18 @@ impl Mirror {
             let (mut observations, mut outage) = (Vec::new(), None);
             while let Some(read) = reads.next().await {
                 match read {
-                    Ok(observation) => observations.push(observation),
-                    Err((place, fault @ (Fault::Refused(..) | Fault::Garbled(_)))) => {
+                    Ok((observation, trouble)) => {
+                        troubles.extend(trouble.filter(|_| observation.stamp.is_some()));
+                        observations.push(observation);
+                    }
+                    Err((_, fault @ Fault::Lost(_))) if unread >= MOST_TIME_OUTS => {
+                        outage = Some(fault);
+                        break;
+                    }
+                    Err((
+                        place,
+                        fault @ (Fault::Refused(..) | Fault::Garbled(_) | Fault::Lost(_)),
+                    )) => {
                         unread += 1;
                         first_fault.get_or_insert(format!("{}: {fault}", named(&place)));
                     }
@@ -91,11 +104,11 @@ impl Mirror {
         &self,
         place: String,
         stamp: Option<String>,
-    ) -> Result<Observation, (String, Fault)> {
+    ) -> Result<(Observation, Option<String>), (String, Fault)> {
         let read_at = now();
         match self.read(&place).await {
-            Ok(Reading { requests, busy }) => {
-                Ok(Observation { place, stamp, read_at, requests, busy })
+            Ok(Reading { requests, busy, trouble }) => {
+                Ok((Observation { place, stamp, read_at, requests, busy }, trouble))
             }
             Err(fault) => Err((place, fault)),
         }

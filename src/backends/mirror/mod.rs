@@ -13,9 +13,11 @@ use super::{Backend, Fault, Product, Settings};
 use crate::model::Invalid;
 use crate::model::mirrored::{Health, Outage, Upstream};
 use crate::model::time::Period;
-use crate::queue::{self, Track, Version, now};
+use crate::queue::{self, Parcel, Track, Version, now};
 
 const LONGEST_BACK_OFF: Period = Period::minutes(1);
+
+type IsCurrent<'a> = &'a (dyn Fn() -> bool + Sync);
 
 pub struct Mirror {
     upstream: Upstream,
@@ -43,6 +45,11 @@ pub enum Setback {
 }
 
 impl Setback {
+    /// False if it may concern only one item.
+    pub fn is_outage(&self) -> bool {
+        !matches!(self, Self::Backend(Fault::Refused(..) | Fault::Garbled(_)))
+    }
+
     /// How long to wait, if the backend has said.
     pub fn retry_in(&self) -> Option<Duration> {
         let Self::Backend(Fault::Limited(until)) = self else { return None };
@@ -81,9 +88,13 @@ impl Mirror {
         &self.upstream.name
     }
 
-    /// How many places wait, and what is stuck there. It changes nothing anywhere.
-    pub async fn probe(&self) -> Result<(usize, Vec<String>), Fault> {
-        self.list().await.map(|(places, troubles)| (places.len(), troubles))
+    /// Such as `3 threads waiting`, and what is stuck there. It changes nothing anywhere.
+    pub async fn probe(&self) -> Result<(String, Vec<String>), Fault> {
+        let (places, troubles) = self.list().await?;
+        Ok((
+            format!("{} waiting", crate::card::text::count(places.len(), self.product.place)),
+            troubles,
+        ))
     }
 }
 
@@ -111,7 +122,7 @@ impl Mirrors {
         let mirrors = self.mirrors.iter().enumerate().filter(|(_, mirror)| wanted(mirror.name()));
         join_all(mirrors.map(|(index, _)| async move {
             // A backend that did not answer the courier is not waited for a second time.
-            match self.carry(index).await {
+            match self.carry(index, &|| true).await {
                 Err(setback @ Setback::Backend(Fault::Lost(_))) => {
                     self.report(index, Err(&setback))
                 }
@@ -125,42 +136,49 @@ impl Mirrors {
     /// Moves each of a backend's decisions on as far as it can go now.
     pub async fn deliver(&self, backend: &str) -> Result<(), Setback> {
         match self.mirrors.iter().position(|mirror| mirror.name() == backend) {
-            Some(index) => self.carry(index).await.map(drop),
+            Some(index) => self.carry(index, &|| true).await.map(drop),
             None => Ok(self.retire_others().await?),
         }
     }
 
     /// Mirrors until `stop` is closed. A decision made before then is still sent.
-    pub async fn run(&self, stop: watch::Receiver<()>) {
+    /// It does nothing while its settings are not current, or it would undo the work of a mirror whose are.
+    pub async fn run(&self, stop: watch::Receiver<()>, is_current: IsCurrent<'_>) {
         let _ = self.retire_others().await;
         let indexes = 0..self.mirrors.len();
-        let couriers =
-            join_all(indexes.clone().map(|index| self.keep_carrying(index, stop.clone())));
+        let couriers = join_all(
+            indexes.clone().map(|index| self.keep_carrying(index, stop.clone(), is_current)),
+        );
         tokio::select! {
             _ = couriers => {}
-            _ = join_all(indexes.map(|index| self.keep_reading(index))) => {}
+            _ = join_all(indexes.map(|index| self.keep_reading(index, is_current))) => {}
         }
     }
 
-    async fn keep_reading(&self, index: usize) {
+    async fn keep_reading(&self, index: usize, is_current: IsCurrent<'_>) {
         let (mirror, mut failures) = (&self.mirrors[index], 0);
         loop {
-            let read = self.read(index).await;
-            let pause = match &read {
-                Ok(()) => mirror.poll.duration(),
-                Err(setback) => setback.back_off(mirror.poll, failures),
-            };
+            let read = if is_current() { self.read(index).await } else { Ok(()) };
+            let pause = read.as_ref().map_or_else(
+                |setback| setback.back_off(mirror.poll, failures),
+                |()| mirror.poll.duration(),
+            );
             failures = if read.is_ok() { 0 } else { failures + 1 };
             tokio::time::sleep(pause).await;
         }
     }
 
-    async fn keep_carrying(&self, index: usize, mut stop: watch::Receiver<()>) {
+    async fn keep_carrying(
+        &self,
+        index: usize,
+        mut stop: watch::Receiver<()>,
+        is_current: IsCurrent<'_>,
+    ) {
         const SOON: Period = Period(100);
         let (mirror, mut version, mut rounds) = (&self.mirrors[index], Version(-1), 0);
         loop {
             let stopping = stop.has_changed().is_err();
-            let carried = self.carry(index).await;
+            let carried = self.carry(index, is_current).await;
             if stopping {
                 return;
             }
@@ -170,11 +188,20 @@ impl Mirrors {
                 Err(setback) => Some(setback.back_off(Period::seconds(1), rounds)),
             };
             rounds = if pause.is_some() { rounds + 1 } else { 0 };
-            tokio::select! {
-                // While it fails, other changes to the queue are no reason to try sooner.
-                Ok(latest) = self.queue.changed(version), if carried.is_ok() => (version, rounds) = (latest, 0),
-                () = tokio::time::sleep(pause.unwrap_or(LONGEST_BACK_OFF.duration())) => {}
-                _ = stop.changed() => {}
+            let next_round =
+                tokio::time::Instant::now() + pause.unwrap_or(LONGEST_BACK_OFF.duration());
+            loop {
+                tokio::select! {
+                    Ok(latest) = self.queue.changed(version) => version = latest,
+                    () = tokio::time::sleep_until(next_round) => break,
+                    _ = stop.changed() => break,
+                }
+                // While it is away, a change to the queue is no reason to try sooner.
+                if !carried.as_ref().is_err_and(Setback::is_outage) {
+                    rounds = 0;
+                    break;
+                }
+                let _ = self.count_open(index).await;
             }
         }
     }
@@ -186,19 +213,23 @@ impl Mirrors {
     }
 
     /// Gives the number of deliveries that are still open.
-    async fn carry(&self, index: usize) -> Result<usize, Setback> {
-        let mirror = &self.mirrors[index];
-        let mut open = self.queue.outbox(mirror.name()).await?;
-        let mut carried = Ok(());
-        if !open.is_empty() {
-            carried = mirror.carry(&*self.queue, open).await;
-            open = self.queue.outbox(mirror.name()).await?;
+    async fn carry(&self, index: usize, is_current: IsCurrent<'_>) -> Result<usize, Setback> {
+        let open = self.count_open(index).await?;
+        if open.is_empty() || !is_current() {
+            return Ok(open.len());
         }
+        let carried = self.mirrors[index].carry(&*self.queue, open).await;
+        carried.and(Ok(self.count_open(index).await?.len()))
+    }
+
+    /// Gives the outbox, and notes in the backend's health how much of it is unconfirmed.
+    async fn count_open(&self, index: usize) -> queue::Result<Vec<Parcel>> {
+        let open = self.queue.outbox(self.mirrors[index].name()).await?;
         let unconfirmed = open.iter().filter(|parcel| !parcel.first.is_confirmed()).count();
         self.health.send_if_modified(|all| {
             std::mem::replace(&mut all[index].unconfirmed, unconfirmed) != unconfirmed
         });
-        carried.map(|()| open.len())
+        Ok(open)
     }
 
     fn report(&self, index: usize, read: Result<&Vec<String>, &Setback>) {

@@ -13,6 +13,7 @@ use ed25519_dalek::pkcs8::EncodePublicKey as _;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 
 use self::scratch::Scratch;
+use super::args::Display;
 use super::home::{Home, user};
 use super::output::Exit;
 use crate::card::clock::Clock;
@@ -21,8 +22,8 @@ use crate::console::{self, State};
 use crate::queue::{Engine, PolicyFile, now};
 
 /// Only the user's keys and theme are read from `home`.
-pub async fn run(home: &Home) -> Result<Exit> {
-    let (settings, theme) = home.console(&home.config()?, "DEMO")?;
+pub async fn run(home: &Home, display: Display) -> Result<Exit> {
+    let (settings, theme) = home.console(&home.config()?, display, "DEMO")?;
     let folder = tempfile::Builder::new().prefix("yeanay-demo-").tempdir()?;
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
@@ -49,7 +50,7 @@ pub async fn run(home: &Home) -> Result<Exit> {
     );
     let state = State::new(settings, Clock::local(now()), None).greeting(&greeting);
     let (_, no_backends) = tokio::sync::watch::channel(Vec::new());
-    let ended = console::screen::run(Arc::new(queue.clone()), no_backends, state, &theme).await;
+    let ended = console::run(Arc::new(queue.clone()), no_backends, state, &theme).await;
     agents.shutdown().await;
     queue.close().await;
     ended?;

@@ -21,7 +21,14 @@ pub fn header(canvas: &mut Canvas, area: Rect, state: &State) {
                 .with(Tone::Danger, format!("{} over budget", grouped(totals.over_budget)));
         }
         if let Some(oldest) = totals.oldest.filter(|_| area.width >= 60) {
-            left = left.quiet(" · ").plain(format!("oldest {}", state.clock.age(oldest)));
+            left = left.quiet(" · ").plain(format!(
+                "oldest {}",
+                if state.settings.still {
+                    state.clock.time(oldest)
+                } else {
+                    state.clock.age(oldest)
+                }
+            ));
         }
     }
     let room = usize::from(inset(area).width).saturating_sub(one_row(&left, area.width).width + 2);
@@ -117,6 +124,7 @@ fn layer_controls(layer: &Layer) -> Vec<(Intent, &'static str)> {
             [(Intent::Select, change), cancel, save]
                 .into_iter()
                 .chain(entry.dropped.map(|_| (Intent::Drop, "Drop")))
+                .chain(entry.input.is_typed().then_some((Intent::Editor, "$EDITOR")))
                 .collect()
         }
         Layer::Backends(_) => vec![(Intent::Back, "Close"), (Intent::Down, "Scroll")],
@@ -135,7 +143,7 @@ fn controls(canvas: &mut Canvas, area: Rect, state: &State, mut controls: Vec<(I
                 text.plain(if index == 0 { "" } else { gap }),
                 state.settings.keymap.hint(*intent),
             );
-            match state.control == Some(*intent) && state.layer.is_none() {
+            match state.control == Some(*intent) {
                 true => text.with(Tone::Focus, format!("[{key} {label}]")),
                 false => text.with(Tone::Key, key).plain(format!(" {label}")),
             }
@@ -148,5 +156,10 @@ fn controls(canvas: &mut Canvas, area: Rect, state: &State, mut controls: Vec<(I
         let Some(index) = controls.iter().rposition(can_go) else { break };
         controls.remove(index);
     }
-    canvas.text(area, &line(&controls));
+    let line = line(&controls);
+    if let Some(focus) = line.marks.iter().find(|mark| mark.tone == Tone::Focus) {
+        let before = one_row(&line.string[..focus.bytes.start].into(), area.width).width as u16;
+        canvas.focus(Rect { x: area.x + before, ..area });
+    }
+    canvas.text(area, &line);
 }

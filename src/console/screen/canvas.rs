@@ -2,7 +2,9 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
-use ratatui::widgets::{Block, BorderType, Widget as _};
+use ratatui::style::Modifier;
+use ratatui::symbols::border;
+use ratatui::widgets::{Block, Widget as _};
 
 use crate::card::document::{Text, Tone};
 use crate::card::layout::{Row, flow};
@@ -15,8 +17,21 @@ pub struct Canvas<'a> {
     pub theme: &'a Theme,
     /// Whether panes have borders.
     pub framed: bool,
+    pub ascii: bool,
+    /// The real cursor, which a screen reader follows.
     pub cursor: Option<Position>,
 }
+
+const ASCII_BORDER: border::Set = border::Set {
+    top_left: "+",
+    top_right: "+",
+    bottom_left: "+",
+    bottom_right: "+",
+    vertical_left: "|",
+    vertical_right: "|",
+    horizontal_top: "-",
+    horizontal_bottom: "-",
+};
 
 /// One column in from each side.
 pub fn inset(area: Rect) -> Rect {
@@ -63,7 +78,7 @@ impl Canvas<'_> {
         if self.framed {
             let tone = if active { Tone::ActiveBorder } else { Tone::Border };
             Block::bordered()
-                .border_type(BorderType::Rounded)
+                .border_set(self.border())
                 .border_style(self.theme.style(tone))
                 .render(area, self.buffer);
             if !title.string.is_empty() {
@@ -86,14 +101,33 @@ impl Canvas<'_> {
         self.row(area, &row);
     }
 
+    fn border(&self) -> border::Set<'static> {
+        if self.ascii { ASCII_BORDER } else { border::ROUNDED }
+    }
+
+    /// Puts the cursor at the start of a row.
+    pub fn focus(&mut self, row: Rect) {
+        self.cursor = (!row.is_empty()).then(|| row.as_position());
+    }
+
     pub fn rule(&mut self, area: Rect) {
+        let line = self.border().horizontal_top;
         for position in area.positions() {
-            self.buffer[position].set_symbol("─").set_style(self.theme.style(Tone::Border));
+            self.buffer[position].set_symbol(line).set_style(self.theme.style(Tone::Border));
         }
     }
 
     pub fn clear(&mut self, area: Rect) {
         ratatui::widgets::Clear.render(area, self.buffer);
+        self.fill(area);
+    }
+
+    /// Gives an area the theme's own background, if it has one.
+    pub fn fill(&mut self, area: Rect) {
+        let plain = self.theme.style(Tone::Plain);
+        if plain != Default::default() {
+            self.buffer.set_style(area, plain);
+        }
     }
 
     pub fn text(&mut self, area: Rect, text: &Text) {
@@ -119,7 +153,12 @@ impl Canvas<'_> {
         let mut x = area.x;
         for piece in &row.pieces {
             let (style, room) = (self.theme.layered(piece.tones), area.right().saturating_sub(x));
-            if piece.text.is_ascii() {
+            let is_unseen = style.bg.is_none()
+                && !style.add_modifier.intersects(Modifier::REVERSED | Modifier::UNDERLINED);
+            if is_unseen && piece.text.bytes().all(|byte| byte == b' ') {
+                // The cells are blank already, and restyling them would only lengthen the frame.
+                x += (piece.text.len() as u16).min(room);
+            } else if piece.text.is_ascii() {
                 // Most text; splitting it into graphemes would be a third of a frame's work.
                 let (text, start) = (
                     &piece.text[..piece.text.len().min(room.into())],

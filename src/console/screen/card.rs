@@ -6,34 +6,17 @@ use super::canvas::{Canvas, inset, one_row, row_of};
 use super::{bars, list};
 use crate::card::document::{Text, Tone};
 use crate::card::layout::{Layout, Row, WIDE_ENOUGH_FOR_TWO_SIDES, flow};
-use crate::card::text::{count, grouped, name};
+use crate::card::place;
+use crate::card::text::{count, grouped};
 use crate::console::intent::Intent;
 use crate::console::message::ShownBody;
 use crate::console::pager::Window;
 use crate::console::state::{CardView, Face, State};
-use crate::model::action::id_text;
-use crate::model::clip;
 
 /// Effect, then target and digest. Menus read back the same rows. With `spare`, the target gets
 /// a row to itself rather than be cut.
 pub fn read_back(card: &CardView, width: usize, effect_rows: usize, spare: bool) -> Vec<Row> {
-    let action = &card.detail.action;
-    let mut place = Text::default();
-    if let Some(environment) = action.environment() {
-        place = place.with(Tone::Warning, name(environment).to_ascii_uppercase()).plain("  ");
-    }
-    let ids = match action.ids() {
-        [] => None,
-        [id] => Some(name(&clip(&id_text(id), 200)).into_owned()),
-        ids => Some(count(ids.len(), "target")),
-    };
-    let names: Vec<_> =
-        action.system().map(|system| name(system).into_owned()).into_iter().chain(ids).collect();
-    place = if names.is_empty() && place.string.is_empty() {
-        place.quiet("no target given")
-    } else {
-        place.plain(names.join(" · "))
-    };
+    let place = place(&card.detail.action);
     let digest = format!("{} rev {}", card.digest().short(), card.detail.proposal.revision());
     let room = width.saturating_sub(digest.len());
     let (mut rows, digest) = (
@@ -67,6 +50,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody>
     let layout = Layout { width: body.width.into(), ..state.layout };
     let window = card.pager().window(&layout, body.height.into());
     canvas.rows(body, &window.rows);
+    if is_open {
+        let bytes = card.pager().current_match();
+        let holds_match = |row: &Row| {
+            row.shows.iter().any(|(line, shown)| {
+                let start = card.pager().document.lines()[*line].bytes().start;
+                bytes.is_some_and(|at| (start + shown.start..start + shown.end).contains(&at))
+            })
+        };
+        let margin = Rect { x: body.x - 1, ..body };
+        canvas.focus(row_of(margin, window.rows.iter().position(holds_match).unwrap_or(0)));
+    }
 
     canvas.rule(rule);
     let alert = alert(state, card);

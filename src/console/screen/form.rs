@@ -10,14 +10,11 @@ use crate::card::layout::{Row, flow};
 use crate::card::text::{count, name};
 use crate::card::values::{inline, path};
 use crate::console::field::Field;
-use crate::console::form::{Entry, Form, Input};
+use crate::console::form::{Entry, Form, Input, LONGEST_VALUE};
 use crate::console::state::CardView;
 use crate::model::clip;
 
-/// Longer values are cut here, and say so; the field, `$EDITOR` and the card show them whole.
-const LONGEST_VALUE: usize = 300;
-
-pub fn panel(card: &CardView, form: &Form, area: Rect) -> Panel {
+pub fn panel(card: &CardView, form: &Form, has_focus: bool, area: Rect) -> Panel {
     let width = usize::from(area.width);
     let range = nearby(form.selected, form.entries.len(), area);
     let labels: Vec<_> = form.entries[range.clone()]
@@ -40,14 +37,14 @@ pub fn panel(card: &CardView, form: &Form, area: Rect) -> Panel {
         let label = Text::new(Tone::Label, format!("{label:<label_width$}  "));
         panel.middle.push(choice(
             label.then(old_value(entry)),
-            is_selected && !form.on_save,
+            is_selected && !form.on_save && has_focus,
             width,
         ));
         match (&form.typing, &entry.new) {
             (Some(field), _) if is_selected => typing(&mut panel, field, width),
             (_, Some(new)) => {
                 let new = Text::new(Tone::Quiet, "    → ")
-                    .with(Tone::Added, shown(entry, Some(new)).string);
+                    .with(Tone::Added, entry.shown(Some(new)).string);
                 panel.middle.extend(flow(&new, width, 3));
             }
             _ => {}
@@ -56,9 +53,11 @@ pub fn panel(card: &CardView, form: &Form, area: Rect) -> Panel {
             panel.middle.extend(error_rows(&error.problem));
         }
         if is_selected {
-            let cursor_row =
-                panel.cursor.map(|(Cursor::Middle(row, _) | Cursor::Head(row, _))| row);
+            let cursor_row = panel
+                .cursor
+                .map(|(Cursor::Middle(row, _) | Cursor::Head(row, _) | Cursor::Tail(row))| row);
             let cramped = area.height < 14;
+            panel.cursor = panel.cursor.or(Some(Cursor::Middle(start, 0)));
             panel.focus = Some(cursor_row.filter(|_| cramped).unwrap_or(start)..panel.middle.len());
         }
     }
@@ -76,17 +75,9 @@ pub fn panel(card: &CardView, form: &Form, area: Rect) -> Panel {
         card.detail.proposal.revision() + 1,
         if form.saving { " (saving)" } else { "" }
     );
+    panel.cursor = form.on_save.then_some(Cursor::Tail(0)).or(panel.cursor);
     panel.tail.push(choice(Text::from(save).quiet("  does not approve"), form.on_save, width));
     panel
-}
-
-fn shown(entry: &Entry, value: Option<&serde_json::Value>) -> Text {
-    let mut text =
-        if entry.input == Input::Words { entry.input.text(value).into() } else { inline(value) };
-    if text.string.len() > LONGEST_VALUE {
-        text = clip(&text.string, LONGEST_VALUE).into();
-    }
-    text
 }
 
 fn old_value(entry: &Entry) -> Text {
@@ -99,9 +90,9 @@ fn old_value(entry: &Entry) -> Text {
         Input::Choice(options) => {
             let options: Vec<_> =
                 options.iter().take(20).map(|option| inline(Some(option)).string).collect();
-            shown(entry, entry.old.as_ref()).quiet(format!("  one of {}", options.join(", ")))
+            entry.shown(entry.old.as_ref()).quiet(format!("  one of {}", options.join(", ")))
         }
-        _ => shown(entry, entry.old.as_ref()),
+        _ => entry.shown(entry.old.as_ref()),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, inset, row_of};
+use super::canvas::{Canvas, inset, one_row, row_of};
 use crate::card::backend;
 use crate::card::clock::brief;
 use crate::card::document::{Text, Tone};
@@ -37,6 +37,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
         width: pane.width + 1,
         height: pane.height - titled as u16,
     };
+    canvas.focus(row_of(inner, 0));
     let height = usize::from(inner.height / 2).max(1);
     let top = list
         .top
@@ -48,15 +49,19 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
             true => Text::new(Tone::Key, "> ").with(Tone::Selected, &proposal.headline.effect),
             false => Text::from("  ").plain(&proposal.headline.effect),
         };
-        canvas.text(row_of(inner, slot * 2), &effect);
         let environment =
             proposal.headline.environment.as_deref().map(|place| format!(" · {}", name(place)));
-        canvas.text(
-            row_of(inner, slot * 2 + 1),
-            &Text::from("    ")
-                .then(standing(state, proposal))
-                .quiet(environment.unwrap_or_default()),
-        );
+        let about = Text::from("    ")
+            .then(standing(state, proposal))
+            .quiet(environment.unwrap_or_default());
+        for (line, text) in [effect, about].iter().enumerate() {
+            let mut row = one_row(text, inner.width);
+            if index == list.selected {
+                row.band(Tone::SelectedRow, usize::from(inner.width) + 1);
+                canvas.focus(row_of(inner, slot * 2));
+            }
+            canvas.row(row_of(Rect { width: inner.width + 1, ..inner }, slot * 2 + line), &row);
+        }
     }
     if list.total() > height && canvas.framed {
         let position = Text::new(
@@ -95,7 +100,10 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
             clock.time(proposal.decided_at.unwrap_or(proposal.created_at))
         ));
     }
-    let age = format!("{} of {}", clock.age(proposal.created_at), brief(proposal.terms.budget));
+    let age = match state.settings.still {
+        true => format!("due {}", clock.time(proposal.budget_ends_at())),
+        false => format!("{} of {}", clock.age(proposal.created_at), brief(proposal.terms.budget)),
+    };
     let text = if proposal.budget_ends_at() <= clock.now {
         Text::new(Tone::Danger, format!("OVER {age}"))
     } else {
@@ -106,7 +114,10 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
         (Some(_), None) => text.quiet(" · you"),
         (None, None) => text,
     };
-    let left = proposal.expires_at.map(|at| format!(" · {} left", brief(at - clock.now)));
+    let left = proposal.expires_at.map(|at| match state.settings.still {
+        true => format!(" · ends {}", clock.time(at)),
+        false => format!(" · {} left", brief(at - clock.now)),
+    });
     text.quiet(left.unwrap_or_default()).quiet(origin)
 }
 

@@ -10,20 +10,19 @@ use crate::card::layout::{Row, flow};
 use crate::card::text::count;
 use crate::console::intent::Intent;
 use crate::console::state::{CardView, Menu, MenuFocus, Phase, State};
-use crate::model::proposal::RejectReason;
 
 pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
     let width = area.width.into();
     let mut head = read_back(card, width, if area.height >= 14 { 3 } else { 1 }, area.height >= 9);
     head.push(Row::default());
-    let numbered = |index: usize, words: &str| {
+    let numbered = |index: usize| {
         let sending = if menu.phase == Phase::Sending && menu.focus == MenuFocus::Choice(index) {
             " (sending)"
         } else {
             ""
         };
-        let text =
-            Text::new(Tone::Key, (index + 1).to_string()).plain(format!(" {words}{sending}"));
+        let text = Text::new(Tone::Key, (index + 1).to_string())
+            .plain(format!(" {}{sending}", menu.choice_name(index)));
         choice(text, menu.focus == MenuFocus::Choice(index), width)
     };
     let scroll_key = format!(": {}", state.settings.keymap.hint(Intent::PageDown));
@@ -38,18 +37,14 @@ pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
                 Text::new(Tone::Warning, format!("{} were never on screen.", count(lines, "line")))
             }
         };
-        panel.tail =
-            vec![one_row(&unseen, width), Row::default(), numbered(0, "Approve this action")];
+        panel.tail = vec![one_row(&unseen, width), Row::default(), numbered(0)];
+        panel.cursor = (menu.focus == MenuFocus::Choice(0)).then_some(Cursor::Tail(0));
         return panel;
     }
     panel.title = Text::new(Tone::Strong, "Reject?");
-    panel.middle = RejectReason::ALL
-        .iter()
-        .enumerate()
-        .map(|(index, reason)| numbered(index, &in_words(*reason)))
-        .collect();
+    panel.middle = (0..menu.choices()).map(numbered).collect();
     if let MenuFocus::Choice(index) = menu.focus {
-        panel.focus = Some(index..index + 1);
+        (panel.focus, panel.cursor) = (Some(index..index + 1), Some(Cursor::Middle(index, 0)));
     }
     let fields = [
         (MenuFocus::Message, "Message  ", &menu.message, "for the agent"),
@@ -95,9 +90,4 @@ fn facts(panel: &mut Panel, card: &CardView, menu: &Menu, area: Rect) {
         .flat_map(|fact| flow(&fact, area.width.into(), 6))
         .collect();
     panel.beyond[1] = (card.dangers.len() + card.warnings.len()).saturating_sub(laid_out);
-}
-
-fn in_words(reason: RejectReason) -> String {
-    let (first, rest) = reason.name().split_at(1);
-    first.to_ascii_uppercase() + &rest.replace('_', " ")
 }

@@ -3,10 +3,10 @@
 mod bars;
 mod canvas;
 mod card;
-mod editor;
 mod form;
 mod list;
 mod menu;
+mod notices;
 mod panel;
 mod run;
 mod terminal;
@@ -17,7 +17,7 @@ use ratatui::layout::{Position, Rect};
 use self::canvas::Canvas;
 #[cfg(test)]
 pub(super) use self::run::message_for;
-pub use self::run::run;
+pub(super) use self::run::run;
 pub use self::terminal::Terminal;
 use super::message::Shown;
 use super::state::{Layer, Phase, State};
@@ -38,8 +38,14 @@ pub(super) fn draw(
     buffer: &mut Buffer,
 ) -> (Option<Shown>, Option<Position>) {
     let screen = buffer.area;
-    let mut canvas =
-        Canvas { buffer, theme, framed: screen.height >= TALL_ENOUGH_FOR_FRAMES, cursor: None };
+    let mut canvas = Canvas {
+        buffer,
+        theme,
+        framed: screen.height >= TALL_ENOUGH_FOR_FRAMES,
+        ascii: state.settings.ascii,
+        cursor: None,
+    };
+    canvas.fill(screen);
     if screen.width < SMALLEST.0 || screen.height < SMALLEST.1 {
         let text = Text::new(
             Tone::Warning,
@@ -56,7 +62,6 @@ pub(super) fn draw(
     let main = band(header.height, notice_area.y - header.height);
     bars::header(&mut canvas, header, state);
     canvas.rows(canvas::inset(notice_area), &notice);
-    bars::footer(&mut canvas, footer, state);
 
     let two_sides = state.layout.side_by_side
         && state.open_card().is_some_and(|card| card.pager().document.has_diff());
@@ -78,7 +83,7 @@ pub(super) fn draw(
             Some(menu::panel(state, card, menu, canvas.inner(focus_area)))
         }
         (Some(Layer::Form(form)), Some(card)) => {
-            Some(form::panel(card, form, canvas.inner(focus_area)))
+            Some(form::panel(card, form, state.control.is_none(), canvas.inner(focus_area)))
         }
         (Some(Layer::Picker(picker)), _) => Some(panel::picker(picker, canvas.inner(focus_area))),
         (Some(Layer::Backends(scroll)), _) => Some(panel::page(
@@ -99,5 +104,7 @@ pub(super) fn draw(
         // What a panel may cover does not count as having been on screen.
         shown.body = None;
     }
+    // Last, since a focused control or a field there takes the cursor.
+    bars::footer(&mut canvas, footer, state);
     (Some(shown), canvas.cursor)
 }

@@ -29,6 +29,8 @@ pub struct Panel {
 pub enum Cursor {
     Head(usize, usize),
     Middle(usize, usize),
+    /// Counted from the last row.
+    Tail(usize),
 }
 
 /// A row that can be chosen. The marker, not a colour, says that it has the focus.
@@ -91,9 +93,11 @@ impl Panel {
                 .checked_sub(scroll)
                 .filter(|row| *row < shown)
                 .map(|row| (self.head.len() + row, column)),
+            Some(Cursor::Tail(row)) => Some((usize::from(inner.height).saturating_sub(row + 1), 0)),
             None => None,
         };
         canvas.cursor = cursor
+            .or(Some((0, 0)))
             .map(|(row, column)| Position::new(inner.x + column as u16, row_of(inner, row).y));
         let rows: Vec<_> = self
             .head
@@ -123,18 +127,15 @@ pub fn picker(picker: &Picker, area: Rect) -> Panel {
     let row = |at: usize| {
         choice(picker.items[picker.shown[at]].0.clone(), picker.selected == Some(at), width)
     };
-    let filter = picker
-        .filter
-        .as_ref()
-        .map(|field| field_row(Text::new(Tone::Key, "Filter: "), field, width));
-    let counts = picker
-        .filter
-        .as_ref()
-        .map(|_| format!(" {} of {}", grouped(picker.shown.len()), grouped(picker.items.len())));
+    let (filter, column) = field_row(Text::new(Tone::Key, "Search: "), &picker.filter, width);
+    let counts = format!(" {} of {}", grouped(picker.shown.len()), grouped(picker.items.len()));
     Panel {
-        title: Text::new(Tone::Strong, picker.title).quiet(counts.unwrap_or_default()),
-        cursor: filter.as_ref().map(|(_, column)| Cursor::Head(0, *column)),
-        head: filter.map(|(row, _)| row).into_iter().collect(),
+        title: Text::new(Tone::Strong, picker.title).quiet(counts),
+        cursor: match picker.selected.filter(|_| picker.moved) {
+            Some(at) => Some(Cursor::Middle(at - range.start, 0)),
+            None => Some(Cursor::Head(0, column)),
+        },
+        head: vec![filter],
         focus: picker.selected.map(|at| at - range.start..at - range.start + 1),
         beyond: [range.start, picker.shown.len() - range.end],
         middle: range.map(row).collect(),

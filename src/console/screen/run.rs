@@ -11,7 +11,8 @@ use tokio::io::Interest;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Terminal, draw, editor};
+use super::{Terminal, draw, notices};
+use crate::console::editor;
 use crate::console::effects::Effects;
 use crate::console::message::{Control, Message};
 use crate::console::state::State;
@@ -21,7 +22,6 @@ use crate::queue::{Review, now};
 use crate::signals::Endings;
 use tokio::sync::watch;
 
-/// Runs until the reviewer quits, the terminal closes or a signal asks it to end.
 pub async fn run(
     queue: Arc<dyn Review>,
     mut backends: watch::Receiver<Vec<Health>>,
@@ -43,6 +43,15 @@ pub async fn run(
             while let Some(control) = console.controls.pop_front() {
                 match control {
                     Control::Quit => return Ok(()),
+                    Control::Announce(news) => {
+                        let in_tmux =
+                            std::env::var_os("TMUX").is_some_and(|socket| !socket.is_empty());
+                        console.terminal.write(&notices::announcement(
+                            news,
+                            &console.state.settings.notices,
+                            in_tmux,
+                        ))?;
+                    }
                     Control::Redraw => console.terminal.reset()?,
                     Control::Suspend => {
                         console.suspend(|| kill_current_process_group(Signal::STOP))?
@@ -63,6 +72,7 @@ pub async fn run(
                     }
                 }
             }
+            console.terminal.set_title(notices::title(&console.state))?;
             if let Some(shown) =
                 console.terminal.draw(|buffer| draw(&console.state, theme, buffer))?
             {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
+use crossterm::style::Print;
 use crossterm::terminal::{
     self, Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen,
     LeaveAlternateScreen,
@@ -16,6 +17,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use rustix::termios::{self, OptionalActions, SpecialCodeIndex};
 
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b[23;2t";
+
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// The terminal in full-screen mode, until this is dropped.
@@ -24,6 +28,7 @@ pub struct Terminal {
     shown: Buffer,
     next: Buffer,
     cursor: Option<Position>,
+    title: Option<String>,
 }
 
 impl Terminal {
@@ -38,7 +43,8 @@ impl Terminal {
                 std::process::exit(101);
             }));
         });
-        let mut terminal = Self { shown: Buffer::default(), next: Buffer::default(), cursor: None };
+        let mut terminal =
+            Self { shown: Buffer::default(), next: Buffer::default(), cursor: None, title: None };
         terminal.resume()?;
         Ok(terminal)
     }
@@ -56,7 +62,14 @@ impl Terminal {
         modes.special_codes[SpecialCodeIndex::VMIN] = 0;
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &modes)?;
         // Without wrapping, a character wider than we measured cannot spill into the next row.
-        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, DisableLineWrap)?;
+        execute!(
+            io::stdout(),
+            EnterAlternateScreen,
+            EnableBracketedPaste,
+            DisableLineWrap,
+            Print(SAVE_TITLE)
+        )?;
+        self.title = None;
         self.reset()
     }
 
@@ -66,6 +79,21 @@ impl Terminal {
         self.shown = Buffer::empty(Rect::new(0, 0, width, height));
         (self.next, self.cursor) = (self.shown.clone(), None);
         queue!(io::stdout(), Clear(ClearType::All), cursor::Hide)
+    }
+
+    pub(super) fn write(&mut self, bytes: &str) -> io::Result<()> {
+        execute!(io::stdout(), Print(bytes))
+    }
+
+    pub(super) fn set_title(&mut self, title: Option<String>) -> io::Result<()> {
+        match title.filter(|title| self.title.as_ref() != Some(title)) {
+            Some(title) => {
+                self.write(&format!("\x1b]2;{title}\x1b\\"))?;
+                self.title = Some(title);
+                Ok(())
+            }
+            None => Ok(()),
+        }
     }
 
     /// The next event that has already arrived.
@@ -116,6 +144,7 @@ fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(
             io::stdout(),
+            Print(RESTORE_TITLE),
             EnableLineWrap,
             DisableBracketedPaste,
             LeaveAlternateScreen,

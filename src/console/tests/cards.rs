@@ -119,7 +119,7 @@ fn a_changed_token_is_marked_without_colour() {
         80,
         24,
     );
-    rig.theme = Theme::parse("monochrome", theme::bundled("monochrome").unwrap()).unwrap();
+    rig.theme = Theme::parse("monochrome", theme::BUNDLED.get("monochrome").unwrap()).unwrap();
     rig.press("G");
     let marked: String = rig
         .buffer

@@ -175,8 +175,7 @@ fn tab_arrows_and_enter_reach_everything_on_any_layout() {
 #[test]
 fn a_remapped_key_leaves_the_old_one_dead() {
     let mut rig = three();
-    rig.state.settings.keymap =
-        Keymap::bundled().unwrap().extend("mine.toml", "keys.approve = \"f2\"").unwrap();
+    rig.state.settings.keymap = Keymap::parse("mine.toml", "keys.approve = \"f2\"").unwrap();
     rig.press("enter")
         .shows("F2 Approve")
         .hides("a Approve")

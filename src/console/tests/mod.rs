@@ -34,14 +34,18 @@ struct Rig {
 impl Rig {
     fn new(queue: Vec<Detail>, width: u16, height: u16) -> Self {
         let settings = Settings {
-            keymap: Keymap::bundled().unwrap(),
+            keymap: Keymap::parse("default", "").unwrap(),
+            line_mode: false,
+            still: false,
+            ascii: false,
+            notices: Vec::new(),
             reviewer: "reviewer-1".into(),
             queue: LOCAL.into(),
             claim_lasts: Period::minutes(15),
         };
         let mut rig = Self {
             state: State::new(settings, fixture::clock(), None),
-            theme: Theme::parse("default", theme::bundled("default").unwrap()).unwrap(),
+            theme: Theme::parse("default", theme::BUNDLED.get("default").unwrap()).unwrap(),
             buffer: Buffer::empty(Rect::new(0, 0, width, height)),
             now: NOW,
             queue,
@@ -141,10 +145,11 @@ impl Rig {
         };
         Some(match effect {
             Effect::LoadPage(query) => Message::Page(query.clone(), Ok(self.page(&query))),
-            Effect::LoadTotals => Message::Totals(Totals {
+            Effect::LoadTotals(since) => Message::Totals(Totals {
+                since,
                 pending: self.pending().len(),
-                over_budget: 0,
                 oldest: Some(NOW),
+                ..Totals::default()
             }),
             Effect::LoadCard(id) => {
                 let detail = self.queue[find(&self.queue, &id)].clone();

@@ -1,6 +1,6 @@
 //! Tells the reviewer what became of decisions that went to a backend, and when a backend fails.
 
-use crate::card::document::Tone;
+use crate::card::document::{Text, Tone};
 use crate::console::intent::Intent;
 use crate::console::state::{Layer, State};
 use crate::model::delivery::Progress;
@@ -29,7 +29,7 @@ impl State {
             (Some(Progress::Unknown), _) => (
                 Tone::Danger,
                 format!(
-                    "It is unknown whether {backend} took it, and it will not be sent again ({why})"
+                    "It is unknown whether {backend} took it ({why}). The console keeps looking, and never sends it twice"
                 ),
             ),
             (Some(Progress::NotDelivered), _) => {
@@ -62,6 +62,20 @@ impl State {
         });
         if let Some((name, outage)) = failed.filter(|_| self.notice.is_none()) {
             self.say(Tone::Danger, format!("{name} is down: {}", outage.why));
+        }
+        let is_back = |health: &&Health| {
+            health.outage.is_none()
+                && self
+                    .backends
+                    .iter()
+                    .any(|known| known.name == health.name && known.outage.is_some())
+        };
+        if let Some(Health { name, .. }) = health.iter().find(is_back) {
+            let still_says_down =
+                |notice: &Text| notice.string.starts_with(&format!("{name} is down"));
+            if self.notice.as_ref().is_none_or(still_says_down) {
+                self.say(Tone::Good, format!("{name} is back."));
+            }
         }
         self.backends = health;
     }

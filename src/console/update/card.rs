@@ -14,7 +14,11 @@ use crate::queue::{Detail, Result};
 
 impl State {
     pub(super) fn open_selected(&mut self) {
-        self.open = self.list.selected_id().map(str::to_owned);
+        self.open_proposal(self.list.selected_id().map(str::to_owned));
+    }
+
+    pub(super) fn open_proposal(&mut self, id: Option<String>) {
+        self.open = id;
         self.work.failed_card = None;
         if let Some(card) = self.open_card_mut() {
             // Policy may have changed since the preview was built.
@@ -29,7 +33,7 @@ impl State {
         self.effects.extend(
             self.open.take().filter(|_| may_hold).map(|id| Effect::Change(id, Change::Release)),
         );
-        self.layer = None;
+        (self.layer, self.control) = (None, None);
         if let Some(card) = &mut self.card {
             (card.face, card.body.search) = (None, None);
             card.body.go_to(0);
@@ -156,8 +160,8 @@ impl State {
                 format!("Nothing to decide: it is {}", card.proposal.story())
             }
             Some(rival) => format!(
-                "{rival} holds this card. Press {} to take it over.",
-                self.settings.keymap.hint(Intent::TakeOver)
+                "{rival} holds this card. {} to take it over.",
+                self.how_to(Intent::TakeOver)
             ),
             None if card.proposal.digest != card.digest() => {
                 "The action has just changed. Read it again.".to_owned()

@@ -60,11 +60,15 @@ impl State {
         let Some(claim) = proposal.claim.as_ref().filter(|_| self.rival(proposal).is_none()) else {
             return;
         };
-        if claim.until - self.clock.now <= self.claim_margin() && !self.work.claiming {
-            let at = self.clock.time(claim.until);
+        let until = claim.until;
+        if until - self.clock.now <= self.claim_margin()
+            && !self.work.claiming
+            && self.work.warned_of_claim.replace(until) != Some(until)
+        {
+            let at = self.clock.time(until);
             self.say(
                 Tone::Warning,
-                format!("This card is idle, so your claim ends at {at}. Any key claims it again."),
+                format!("This card is idle, so your claim ends at {at}. Enter claims it again."),
             );
         }
     }

@@ -44,12 +44,19 @@ impl State {
                 form.entries[form.selected].new.take_if(|_| refused);
                 self.preview();
             }
+            (Intent::NextControl, Some(_)) if form.error.is_some() => {
+                self.control = Some(Intent::Back)
+            }
             (Intent::Select | Intent::NextControl, Some(_)) => {
                 let text = text(form);
                 self.commit(&text);
             }
             (_, Some(_)) => {}
             (Intent::Back, None) => self.layer = None,
+            (Intent::NextControl, None) if form.on_save => {
+                form.on_save = false;
+                return self.step_control(None, 1);
+            }
             (Intent::NextControl | Intent::PreviousControl, None) => form.on_save = !form.on_save,
             (Intent::Select, None) if form.on_save => self.save(),
             (Intent::Up, None) if form.on_save => form.on_save = false,
@@ -85,7 +92,7 @@ impl State {
         }
     }
 
-    fn commit(&mut self, text: &str) {
+    pub(super) fn commit(&mut self, text: &str) {
         let Some(Layer::Form(form)) = &mut self.layer else { return };
         if form.commit(text) {
             form.on_save = form.selected + 1 == form.entries.len();
@@ -94,7 +101,7 @@ impl State {
         }
     }
 
-    fn preview(&mut self) {
+    pub(super) fn preview(&mut self) {
         let (Some(Layer::Form(form)), Some(id)) = (&mut self.layer, &self.open) else { return };
         (form.preview, form.error) = (None, None);
         let assignments = form.assignments();
@@ -112,7 +119,7 @@ impl State {
         }
     }
 
-    fn save(&mut self) {
+    pub(super) fn save(&mut self) {
         let (Some(Layer::Form(form)), Some(id)) = (&mut self.layer, &self.open) else { return };
         let assignments = form.assignments();
         if assignments.is_empty() {

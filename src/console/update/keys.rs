@@ -72,6 +72,7 @@ impl State {
         if menu.phase == Phase::Sending {
             return;
         }
+        self.control = None;
         // A written message is worth keeping; the menu then refuses numbers until typing settles.
         if menu.message.text().is_empty() && menu.note.text().is_empty() {
             self.layer = None;
@@ -90,7 +91,7 @@ impl State {
         match self.layer.as_mut()? {
             Layer::Filter => Some(&mut self.list.filter),
             Layer::Search(field) => Some(field),
-            Layer::Picker(picker) => picker.filter.as_mut(),
+            Layer::Picker(picker) => Some(&mut picker.filter),
             Layer::Backends(_) => None,
             Layer::Form(form) => form.typing.as_mut(),
             Layer::Menu(menu) => match menu.focus {
@@ -102,6 +103,7 @@ impl State {
     }
 
     fn typed(&mut self, changed: bool) {
+        self.control = None;
         match self.layer.as_mut().filter(|_| changed) {
             Some(Layer::Filter) => self.list.refilter(),
             Some(Layer::Search(_)) => self.search_as_typed(),

@@ -4,6 +4,7 @@
 //! drawn only after a short silence, takes a choice only once it has been drawn, and sends that
 //! choice only after another short silence. A person never notices either wait.
 
+use crate::card::clock::brief;
 use crate::card::document::Tone;
 use crate::console::field::Field;
 use crate::console::intent::Intent;
@@ -20,6 +21,13 @@ const SILENCE_AFTER_CHOICE: Period = Period(15);
 impl Menu {
     pub fn choices(&self) -> usize {
         if self.intent == Intent::Approve { 1 } else { RejectReason::ALL.len() }
+    }
+
+    pub fn choice_name(&self, choice: usize) -> String {
+        let reason = RejectReason::ALL.get(choice).filter(|_| self.intent == Intent::Reject);
+        let (first, rest) =
+            reason.map_or("approve this action", |reason| reason.name()).split_at(1);
+        first.to_ascii_uppercase() + &rest.replace('_', " ")
     }
 }
 
@@ -69,18 +77,37 @@ impl State {
             (Phase::Opening(_) | Phase::Chosen(..), _)
             | (Phase::Open { drawn: false }, Some(_)) => self.stray(),
             (Phase::Open { .. }, Some(_)) if number.is_some() && !settled => self.stray(),
-            (Phase::Open { .. }, Some(choice)) => {
-                (menu.focus, menu.phase) = (
-                    MenuFocus::Choice(choice),
-                    Phase::Chosen(choice, self.clock.now + SILENCE_AFTER_CHOICE),
-                );
-            }
+            (Phase::Open { .. }, Some(choice)) => self.choose(choice),
             (Phase::Open { .. }, None) => {
                 menu.phase = Phase::Open { drawn: false };
                 return false;
             }
         }
         true
+    }
+
+    pub(super) fn choose(&mut self, choice: usize) {
+        match &mut self.layer {
+            Some(Layer::Menu(menu)) if menu.phase == (Phase::Open { drawn: true }) => {
+                let sent_at = self.clock.now + SILENCE_AFTER_CHOICE;
+                (menu.focus, menu.phase) =
+                    (MenuFocus::Choice(choice), Phase::Chosen(choice, sent_at));
+                self.control = None;
+            }
+            _ => self.stray(),
+        }
+    }
+
+    /// Waits for a silence and shows the menu again, as if it had just been asked for.
+    pub(super) fn reopen_menu(&mut self) {
+        if let Some(Layer::Menu(menu)) = &mut self.layer {
+            menu.phase = Phase::Opening(self.clock.now + SILENCE_BEFORE_MENU);
+        }
+    }
+
+    /// Whether a menu is waiting for a silence, so that any input now is part of a burst.
+    pub(in crate::console) fn is_amid_burst(&self) -> bool {
+        matches!(&self.layer, Some(Layer::Menu(menu)) if matches!(menu.phase, Phase::Opening(_) | Phase::Chosen(..)))
     }
 
     pub(super) fn act_in_menu(&mut self, intent: Intent) -> bool {
@@ -93,6 +120,12 @@ impl State {
             (Intent::Back, _) => {
                 self.layer = None;
                 return true;
+            }
+            (Intent::NextControl, focus)
+                if focus == if has_fields { MenuFocus::Note } else { MenuFocus::Choice(0) } =>
+            {
+                self.control = Some(Intent::Back);
+                MenuFocus::Nothing
             }
             (Intent::NextControl, MenuFocus::Nothing | MenuFocus::Choice(_)) if has_fields => {
                 MenuFocus::Message
@@ -111,8 +144,12 @@ impl State {
             (Intent::Up | Intent::Down, MenuFocus::Choice(choice)) => {
                 MenuFocus::Choice(intent.moved(choice, last + 1, 0).unwrap_or(choice))
             }
-            (Intent::PageUp | Intent::PageDown, focus) => {
-                menu.scroll = intent.moved(menu.scroll, usize::MAX, 3).unwrap_or(0);
+            (Intent::PageUp | Intent::Left, focus) => {
+                menu.scroll = menu.scroll.saturating_sub(3);
+                focus
+            }
+            (Intent::PageDown | Intent::Right, focus) => {
+                menu.scroll += 3;
                 focus
             }
             (Intent::Select | Intent::NextControl | Intent::PreviousControl, focus) => focus,
@@ -164,7 +201,18 @@ impl State {
             Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
             _ => "Approved".to_owned(),
         };
+        let is_down = |name: &str| {
+            self.backends.iter().any(|health| health.name == name && health.outage.is_some())
+        };
         let onward = proposal.ticket.as_ref().map(|ticket| match ticket.calls {
+            _ if is_down(&ticket.backend) && proposal.state == Stage::Approved => {
+                format!(
+                    ", held while {} is down, for up to {}",
+                    ticket.backend,
+                    brief(proposal.terms.grant_lasts)
+                )
+            }
+            _ if is_down(&ticket.backend) => format!(", held while {} is down", ticket.backend),
             1 => format!(", sending to {}", ticket.backend),
             calls => format!(", sending to {} once all {calls} calls are decided", ticket.backend),
         });

@@ -6,6 +6,8 @@ mod claim;
 mod edit;
 mod keys;
 mod menu;
+mod news;
+mod orders;
 mod picker;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ impl State {
         match message {
             Message::Key(key) => self.press(key),
             Message::Paste(text) => self.paste(&text),
+            Message::Order(order) => self.obey(order),
             Message::Tick => self.tick(),
             Message::Drawn(shown) => self.drawn(&shown),
             Message::Changed(Ok(version)) => self.changed(version),
@@ -47,12 +50,7 @@ impl State {
                     self.watch();
                 }
             }
-            Message::Totals(totals) => {
-                // Left until now so that it cannot delay the first rows.
-                if self.totals.replace(totals).is_none() {
-                    self.effects.push(Effect::PrepareFilter(self.list.view));
-                }
-            }
+            Message::Totals(totals) => self.totals_loaded(totals),
             Message::Card(id, loaded) => self.card_loaded(id, loaded),
             Message::Face(digest, face, document) => {
                 if let Some(card) = self.open_card_mut().filter(|card| card.digest() == digest) {
@@ -101,7 +99,7 @@ impl State {
             || self.outage.is_some()
             || self.list.rows().iter().any(|row| counts_seconds(&row.proposal));
         let step = if busy { Period::seconds(1) } else { SELDOM };
-        let next = Time((now.0 / step.0 + 1) * step.0);
+        let next = Time((now.0 / step.0 + 1) * step.0).or_sooner(self.news_due_at());
         match &self.layer {
             Some(Layer::Menu(menu))
                 if let Phase::Opening(at) | Phase::Chosen(_, at) = menu.phase =>
@@ -114,6 +112,13 @@ impl State {
 
     /// Carries out an intent where the focus is. Returns false if it means nothing there.
     fn act(&mut self, intent: Intent) -> bool {
+        match (intent, self.control.take()) {
+            (Intent::Select, Some(control)) => return self.act(control),
+            (Intent::Back, Some(_)) if self.layer.is_none() => return true,
+            (Intent::NextControl, from @ Some(_)) => return self.step_control(from, 1),
+            (Intent::PreviousControl, from @ Some(_)) => return self.step_control(from, -1),
+            _ => {}
+        }
         match (intent, &self.layer) {
             (Intent::Redraw, _) => self.effects.push(Effect::Terminal(Control::Redraw)),
             (Intent::Suspend, _) => self.effects.push(Effect::Terminal(Control::Suspend)),
@@ -129,20 +134,10 @@ impl State {
             (_, Some(Layer::Backends(_))) => return self.act_in_backends(intent),
             (Intent::Backends, None) => self.layer = Some(Layer::Backends(0)),
             (Intent::Help, None) => self.show_help(),
-            (Intent::NextControl, None) => self.step_control(1),
-            (Intent::PreviousControl, None) => self.step_control(-1),
-            (_, None) => {
-                let intent = match (intent, self.control.take()) {
-                    (Intent::Select, Some(control)) => return self.act(control),
-                    (Intent::Back, Some(_)) => return true,
-                    _ => intent,
-                };
-                return if self.open.is_some() {
-                    self.act_on_card(intent)
-                } else {
-                    self.act_on_list(intent)
-                };
-            }
+            (Intent::NextControl, None) => return self.step_control(None, 1),
+            (Intent::PreviousControl, None) => return self.step_control(None, -1),
+            (_, None) if self.open.is_some() => return self.act_on_card(intent),
+            (_, None) => return self.act_on_list(intent),
         }
         true
     }
@@ -191,13 +186,13 @@ impl State {
         self.list.refresh();
     }
 
-    /// Tab goes through the controls, and then back to the list or card.
-    fn step_control(&mut self, step: isize) {
-        let stops: Vec<_> = std::iter::once(None)
-            .chain(self.controls().into_iter().map(|(intent, _)| Some(intent)))
-            .collect();
-        let current = stops.iter().position(|stop| *stop == self.control).unwrap_or(0);
+    /// Tab goes through the controls, and then back to whatever is open.
+    fn step_control(&mut self, from: Option<Intent>, step: isize) -> bool {
+        let stops: Vec<_> =
+            std::iter::once(None).chain(self.tab_stops().into_iter().map(Some)).collect();
+        let current = stops.iter().position(|stop| *stop == from).unwrap_or(0);
         self.control = stops[(current as isize + step).rem_euclid(stops.len() as isize) as usize];
+        true
     }
 
     fn changed(&mut self, version: Version) {
@@ -215,11 +210,6 @@ impl State {
         }
     }
 
-    fn load_totals(&mut self) {
-        self.work.totals_at = self.clock.now;
-        self.effects.push(Effect::LoadTotals);
-    }
-
     fn fail(&mut self, error: &Error) {
         self.outage =
             Some(Outage::continuing(self.outage.as_ref(), error.to_string(), self.clock.now));
@@ -228,6 +218,7 @@ impl State {
     fn tick(&mut self) {
         self.advance_menu();
         self.warn_of_idle_claim();
+        self.announce();
         if self.outage.is_some() {
             self.list.refresh();
             self.watch();
@@ -267,7 +258,9 @@ impl State {
         (self.layout.width, self.body_height) = (body.layout.width, body.height);
         let pager = card.pager_mut();
         pager.record(body);
-        if let Some(lines) = pager.undecorated(body).filter(|_| !self.work.decorating) {
+        if let Some(lines) =
+            pager.undecorated(body).filter(|_| !self.work.decorating && !self.settings.line_mode)
+        {
             self.work.decorating = true;
             self.effects.push(Effect::Decorate(pager.document.clone(), lines));
         }

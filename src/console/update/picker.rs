@@ -1,4 +1,4 @@
-//! The help list, in which any command can be chosen, and the list of a card's files.
+//! The command palette, which is also the help, and the list of a card's files.
 
 use crate::card::document::{Role, Text, Tone};
 use crate::console::field::Field;
@@ -6,24 +6,25 @@ use crate::console::intent::Intent;
 use crate::console::state::{Layer, Pick, Picker, State};
 
 impl Picker {
-    fn new(title: &'static str, filter: Option<Field>, items: Vec<(Text, Pick)>) -> Self {
+    fn new(title: &'static str, selected: Option<usize>, items: Vec<(Text, Pick)>) -> Self {
         Self {
             title,
-            selected: filter.as_ref().map(|_| 0),
-            filter,
+            selected,
+            moved: false,
+            filter: Field::default(),
             shown: (0..items.len()).collect(),
             items,
         }
     }
 
     pub(super) fn apply_filter(&mut self) {
-        let filter =
-            self.filter.as_ref().map(|field| field.text().to_lowercase()).unwrap_or_default();
+        let filter = self.filter.text().to_lowercase();
         let passes = |index: &usize| {
             let text = self.items[*index].0.string.to_lowercase();
             filter.split_whitespace().all(|word| text.contains(word))
         };
-        (self.shown, self.selected) = ((0..self.items.len()).filter(passes).collect(), Some(0));
+        self.shown = (0..self.items.len()).filter(passes).collect();
+        (self.selected, self.moved) = ((!self.shown.is_empty()).then_some(0), false);
     }
 }
 
@@ -40,8 +41,11 @@ impl State {
                 Pick::Intent(*intent),
             )
         };
-        self.layer =
-            Some(Layer::Picker(Picker::new("Help", None, Intent::ALL.iter().map(item).collect())));
+        self.layer = Some(Layer::Picker(Picker::new(
+            "Commands",
+            None,
+            Intent::ALL.iter().map(item).collect(),
+        )));
     }
 
     pub(super) fn show_parts(&mut self) {
@@ -58,19 +62,22 @@ impl State {
         if items.is_empty() {
             return self.say(Tone::Plain, "This card has no files or other parts.");
         }
-        self.layer = Some(Layer::Picker(Picker::new("Files", Some(Field::default()), items)));
+        self.layer = Some(Layer::Picker(Picker::new("Files", Some(0), items)));
     }
 
     pub(super) fn act_in_picker(&mut self, intent: Intent) -> bool {
         let Some(Layer::Picker(picker)) = &mut self.layer else { return false };
-        let intent = match intent {
-            Intent::NextControl => Intent::Down,
-            Intent::PreviousControl => Intent::Up,
-            other => other,
-        };
+        if matches!(intent, Intent::NextControl | Intent::PreviousControl) {
+            return self.step_control(None, 1);
+        }
         if let Some(to) = intent.moved(picker.selected.unwrap_or(0), picker.shown.len(), 10) {
-            picker.selected =
-                Some(if picker.selected.is_none() && intent == Intent::Down { 0 } else { to });
+            let last = picker.shown.len().checked_sub(1);
+            picker.selected = match (picker.selected, intent) {
+                (None, Intent::Down) => last.and(Some(0)),
+                (None | Some(0), Intent::Up) => last,
+                _ => last.and(Some(to)),
+            };
+            picker.moved = true;
             return true;
         }
         let chosen =

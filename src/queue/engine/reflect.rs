@@ -76,7 +76,8 @@ impl Engine {
                 continue;
             }
             let mut open = Parcel::gather(tx.tracked_at(&upstream.name, &seen.place).await?);
-            let (had_open, mut complete) = (!open.is_empty(), !seen.busy);
+            // A place that is listed and reads as empty may have met a passing fault.
+            let (had_open, mut complete) = (!open.is_empty(), !seen.busy && !candidates.is_empty());
             for Candidate { id, fingerprint, calls } in candidates {
                 let mut take = |test: &dyn Fn(&Ticket) -> bool| {
                     open.iter().position(|parcel| test(&parcel.ticket)).map(|at| open.remove(at))

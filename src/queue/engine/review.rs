@@ -17,8 +17,8 @@ use crate::model::proposal::Proposal;
 use crate::model::time::Period;
 use crate::queue::search::Index;
 use crate::queue::{
-    Anchor, Cursor, Detail, Page, Preview, Query, Rejection, Result, Review, Totals, Version, View,
-    now,
+    Anchor, Cursor, Detail, Moment, Page, Preview, Query, Rejection, Result, Review, Totals,
+    Version, View, now,
 };
 use crate::store::{Lookup, Payload, Row, Snapshot};
 
@@ -43,11 +43,18 @@ impl Review for Engine {
         .await
     }
 
-    async fn totals(&self) -> Result<Totals> {
+    async fn totals(&self, since: Option<Moment>) -> Result<Totals> {
         self.attempt(async {
             let mut snapshot = self.shared.store.read().await?;
-            let (over_budget, oldest) = snapshot.overdue_and_oldest(now()).await?;
-            Ok(Totals { pending: snapshot.head().await?.total(View::Pending), over_budget, oldest })
+            let (head, time) = (snapshot.head().await?, now());
+            let (over_budget, oldest) = snapshot.overdue_and_oldest(time).await?;
+            let (arrived, went_over) = match since {
+                Some(since) => snapshot.news(since.proposals, since.time, time).await?,
+                None => (0, 0),
+            };
+            let (pending, as_of) =
+                (head.total(View::Pending), Moment { proposals: head.proposals, time });
+            Ok(Totals { pending, over_budget, oldest, as_of, since, arrived, went_over })
         })
         .await
     }

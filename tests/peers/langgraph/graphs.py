@@ -88,6 +88,10 @@ class State(TypedDict):
     log: Annotated[list, operator.add]
 
 
+class Context(TypedDict, total=False):
+    tenant: str
+
+
 def asks(*questions, then_fail=False):
     def node(_):
         for question in questions:
@@ -101,7 +105,7 @@ def asks(*questions, then_fail=False):
 
 
 def graph(*nodes, side_by_side=False, **options):
-    builder, previous = StateGraph(State), START
+    builder, previous = StateGraph(State, context_schema=Context), START
     for number, node in enumerate(nodes):
         builder.add_node(f"step{number}", node)
         builder.add_edge(previous, f"step{number}")

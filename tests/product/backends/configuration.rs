@@ -26,12 +26,12 @@ fn adding_and_removing_a_backend_keeps_the_rest_of_the_file() {
         "--secret-command",
         "cat 'token file'",
     ];
-    home.run(&add).expect(0, "it answers, with 2 waiting");
+    home.run(&add).expect(0, "it answers, with 2 runs waiting");
     home.run(&add).expect(2, "there already is a backend");
     home.run(&add[..7]).expect(2, "repositories");
     home.run(&["backend", "list"])
         .expect(0, &format!("deploys  GitHub  {}/  ok", github.server.url));
-    home.run(&["doctor"]).expect(0, "ok    deploys     2 waiting");
+    home.run(&["doctor"]).expect(0, "ok    deploys     2 runs waiting");
     home.run_with(&["login", "deploys"], TOKEN)
         .expect(1, "comes from the command cat, not the keyring");
     assert_eq!(home.list(&[]).len(), 2);
@@ -118,4 +118,22 @@ fn a_secret_that_a_server_repeats_is_not_printed() {
     home_with(&entry("agents", "langgraph", &echo.url, ""), TOKEN)
         .run(&["doctor"])
         .expect(1, "bad key (secret)<ESC>[2J");
+}
+
+#[test]
+fn an_open_console_follows_the_file_and_does_not_undo_a_newer_mirrors_work() {
+    let (hcp, home) = (super::hcp_terraform::Hcp::with_runs(1), home_with("", TOKEN));
+    let console = home.console(&[]);
+    console.wait_for("local ok");
+    home.write("config.toml", hcp.entry());
+    console.wait_for("PRODUCTION");
+    home.write("config.toml", hcp.entry().replace("production", "staging"));
+    let card = home.pending();
+    let polls = || hcp.server.seen(|request| request.target.contains("/organizations/")).len();
+    let before = polls();
+    crate::support::eventually("several more polls", || (polls() > before + 3).then_some(()));
+    assert_eq!((&home.pending()["id"], home.list(&["--all"]).len()), (&card["id"], 2));
+    home.run(&["backend", "remove", "infra"]);
+    console
+        .wait_until("infra gone", |output| !output.emulator.screen().contents().contains("infra"));
 }

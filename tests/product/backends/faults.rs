@@ -62,7 +62,7 @@ fn an_answer_that_never_arrived_is_not_sent_again_and_its_item_gets_a_new_card()
     let home = github.home();
     let card = home.pending();
     github.server.once(is_review, |_| Some(reply(502, Value::Null)));
-    home.approve(&card).expect(3, "the answer never arrived");
+    home.approve(&card).expect(3, "no sign that the answer took effect");
     assert_eq!(
         (&home.pending()["earlier"]["id"], github.server.seen(is_review).len()),
         (&card["id"], 1)
@@ -229,4 +229,19 @@ fn several_processes_mirror_one_backend_and_one_of_them_delivers() {
         console.wait_for("19 pending");
     }
     assert_eq!((home.list(&["--all"]).len(), github.server.seen(is_review).len()), (20, 1));
+}
+
+#[test]
+fn a_passing_404_neither_hides_an_item_nor_ends_its_decision() {
+    let hcp = Hcp::with_runs(1);
+    let home = hcp.home();
+    let not_found =
+        |matches: fn(&Request) -> bool| hcp.server.once(matches, |_| Some(reply(404, Value::Null)));
+    not_found(|request| request.target.contains("/runs/"));
+    assert_eq!(home.list(&[]).len(), 0);
+    let card = home.pending();
+    not_found(|request| request.target.contains("/runs/"));
+    not_found(|request| request.target.contains("/organizations/"));
+    home.reject(&card).expect(1, "not sent to infra");
+    assert_eq!(standing(&home, &card), ["rejected", "confirmed"]);
 }

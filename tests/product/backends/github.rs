@@ -370,13 +370,13 @@ fn rate_limits_are_waited_out_and_other_refusals_are_explained() {
 }
 
 #[test]
-fn material_that_the_token_may_not_read_is_said_to_be_missing() {
+fn material_that_cannot_be_read_is_said_to_be_missing() {
     let github = GitHub::with_runs(1);
     let home = github.home();
-    for part in ["/compare/", "/check-runs"] {
+    for (part, status) in [("/compare/", 500), ("/check-runs", 403)] {
         github.server.once(
             move |request| request.target.contains(part),
-            |_| Some(reply(403, json!({"message": "no"}))),
+            move |_| Some(reply(status, json!({"message": "no"}))),
         );
     }
     let console = home.console(&[]);

@@ -383,3 +383,29 @@ fn twelve_hundred_waiting_threads_are_all_listed() {
         "two pages, and the failed threads"
     );
 }
+
+#[test]
+#[ignore = "needs LangGraph"]
+fn settings_outside_the_context_schema_are_kept_and_a_starting_checkpoint_is_not() {
+    let agents = Agents::new();
+    let (thread, [first]) = agents.start(
+        "two_nodes",
+        json!({"input": {"log": []}, "config": {"configurable": {"region": "eu"}}}),
+    );
+    let checkpoint = agents.server.call("GET", &format!("/threads/{thread}/state"), Value::Null)["checkpoint_id"].clone();
+    let resume = json!({text(&first["action"]["preconditions"]["interrupt"]): true});
+    let settings = json!({"configurable": {"region": "eu", "checkpoint_id": checkpoint}});
+    agents.server.run(
+        &thread,
+        "two_nodes",
+        json!({"command": {"resume": resume}, "config": settings}),
+    );
+    let [second] = agents.home.waiting(&thread);
+    agents.approve(&second);
+    assert_eq!(
+        effects(&thread),
+        ["first?", "second?"]
+            .map(|question| json!({"question": question, "answer": true, "region": "eu"}))
+    );
+    assert_eq!(agents.resumes(), 1);
+}

@@ -3,7 +3,7 @@
 mod airflow;
 mod configuration;
 mod faults;
-mod github;
+pub mod github;
 mod hcp_terraform;
 mod keyring;
 mod langgraph;

@@ -105,6 +105,7 @@ fn what_cannot_be_shown_or_named_exactly_cannot_be_approved() {
         (ID, r#"{"id": 123456789012345678901234567890}"#, "would lose digits"),
         (ID, r#"{"a": 1, "a": 2}"#, "appears twice"),
         ("placeholder-id", "1", "no id that an answer could name"),
+        (ID, r#"{"actionRequests": []}"#, "a form that is not known here"),
         (ID, clash, "which config.toml uses for another"),
     ] {
         let thread = Thread::with(&[task(id, value, "null")]);

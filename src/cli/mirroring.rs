@@ -1,0 +1,69 @@
+//! Mirrors the backends for as long as a console is open, following changes to `config.toml`.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::config::{Config, ConfigFile};
+use super::deliver::tell_of_unconfirmed;
+use crate::model::mirrored::Health;
+use crate::queue::Engine;
+
+const LOOK_AT_CONFIG: Duration = Duration::from_secs(2);
+/// How long quitting waits for decisions that are on their way.
+const LAST_DELIVERY: Duration = Duration::from_secs(10);
+
+pub struct Mirroring {
+    pub health: watch::Receiver<Vec<Health>>,
+    running: watch::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Mirroring {
+    pub fn start(file: ConfigFile, mut config: Config, queue: Engine) -> Self {
+        let (running, mut quit) = watch::channel(());
+        let first = config.mirrors(&queue).map(|mirrors| mirrors.health().borrow().clone());
+        let (publish, health) = watch::channel(first.unwrap_or_default());
+        let task = tokio::spawn(async move {
+            while let Ok(mirrors) = config.mirrors(&queue) {
+                // A file that is broken, or half saved, changes nothing here. Nor can another process use it.
+                let newer =
+                    || file.read().ok().filter(|newer| !newer.backends().eq(config.backends()));
+                let ((current, stop), mut health) = (watch::channel(()), mirrors.health());
+                let watch = async {
+                    let _current = current;
+                    loop {
+                        publish.send_if_modified(|known| {
+                            std::mem::replace(known, health.borrow_and_update().clone()) != *known
+                        });
+                        tokio::select! {
+                            _ = health.changed() => {}
+                            _ = quit.changed() => return None,
+                            () = tokio::time::sleep(LOOK_AT_CONFIG) => if let Some(newer) = newer() {
+                                return Some(newer);
+                            },
+                        }
+                    }
+                };
+                let is_current = || newer().is_none();
+                let (next, ()) = tokio::join!(watch, mirrors.run(stop, &is_current));
+                publish.send_replace(mirrors.health().borrow().clone());
+                let Some(next) = next else { return };
+                config = next;
+            }
+        });
+        Self { health, running, task }
+    }
+
+    /// Sends what has just been decided, and says what is still unconfirmed.
+    pub async fn finish(mut self) {
+        drop(self.running);
+        let _ = tokio::time::timeout(LAST_DELIVERY, &mut self.task).await;
+        self.task.abort();
+        self.health
+            .borrow()
+            .iter()
+            .for_each(|health| tell_of_unconfirmed(&health.name, health.unconfirmed));
+    }
+}

@@ -1,0 +1,216 @@
+//! What has been said so far, and so what is to be said next.
+
+use super::{help, questions, reading};
+use crate::card::clock::brief;
+use crate::card::document::Role;
+use crate::card::spoken::without_symbols;
+use crate::console::health;
+use crate::console::message::{News, Shown};
+use crate::console::state::{Layer, Phase, State};
+use crate::model::proposal::State as Stage;
+use crate::model::time::Period;
+
+pub const ROWS_A_PAGE: usize = 10;
+
+/// What the last line asked to hear.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Topic {
+    /// The page of the list that starts at the selected row.
+    List,
+    Card,
+    Diff,
+    /// The next page of the card.
+    More,
+    /// From the pager's position to the next line of this role.
+    Part(Role),
+    Match,
+    Deadline,
+    Status,
+    Help,
+    /// The open menu, form or list of files, from this item on.
+    Question(usize),
+    /// What an edit of this entry came to.
+    Entry(usize),
+    Remark(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Dialogue {
+    /// The state's own notices, in order.
+    pub notices: Vec<String>,
+    pub news: News,
+    pub(super) topic: Option<Topic>,
+    /// The ids behind the numbers of the last list, and the first number's index. Arrivals do not move them.
+    pub(super) numbered: Vec<String>,
+    pub(super) first_numbered: usize,
+    /// Where the next page of the card, form or list of files starts.
+    pub(super) next_line: usize,
+    pub(super) next_item: usize,
+    /// `next` goes to the next match, and not the next page.
+    pub(super) follows_matches: bool,
+    /// The form's entry whose options were just listed.
+    pub(super) choosing: Option<usize>,
+    pub(super) deciding: bool,
+    pub(super) saving: bool,
+    /// The open card's id and its number of check results, as last told.
+    told_card: Option<(String, usize)>,
+    warned_of: Option<String>,
+    told_outage: bool,
+}
+
+impl Dialogue {
+    pub fn new(state: &State) -> Self {
+        Self {
+            topic: Some(if state.open.is_some() { Topic::Card } else { Topic::List }),
+            ..Self::default()
+        }
+    }
+
+    pub fn prompt(state: &State) -> &'static str {
+        match &state.layer {
+            Some(Layer::Menu(menu)) => menu.intent.name(),
+            Some(Layer::Form(form)) if form.typing.is_some() => "value",
+            Some(Layer::Form(_)) => "edit",
+            Some(Layer::Picker(_)) => "files",
+            _ if state.open.is_some() => "card",
+            _ if state.list.view == crate::queue::View::Pending => "queue",
+            _ => "history",
+        }
+    }
+
+    /// Whether what the last line started has got far enough to be told.
+    pub fn can_answer(&self, state: &State) -> bool {
+        let is_loaded = match &state.open {
+            Some(_) => state.open_card().is_some_and(|card| !card.outdated),
+            None => state.outage.is_some() || state.list.is_loaded() && state.totals.is_some(),
+        };
+        is_loaded
+            && match &state.layer {
+                Some(Layer::Menu(menu)) => matches!(menu.phase, Phase::Open { .. }),
+                Some(Layer::Form(form)) => !form.saving,
+                _ => true,
+            }
+    }
+
+    pub fn has_news(&self, state: &State) -> bool {
+        !self.notices.is_empty()
+            || self.news != News::default() && state.layer.is_none()
+            || self.told_outage != state.outage.is_some()
+            || self.expiry_warning(state).is_some()
+            || self.checks_changed(state)
+    }
+
+    /// Everything due, and which lines of the card that covered.
+    pub fn speak(&mut self, state: &State, page: usize) -> (Vec<String>, Shown) {
+        let mut lines: Vec<_> =
+            self.notices.drain(..).map(|notice| without_symbols(&notice)).collect();
+        lines.dedup();
+        if std::mem::replace(&mut self.told_outage, state.outage.is_some())
+            != state.outage.is_some()
+        {
+            let queue = &state.settings.queue;
+            lines.push(state.outage.as_ref().map_or(format!("{queue} is back."), |outage| {
+                format!("{queue} is down: {}", outage.why)
+            }));
+        }
+        if self.checks_changed(state) {
+            lines.push("Checks changed. Type card to read it again.".into());
+        }
+        self.told_card =
+            state.open_card().map(|card| (card.proposal.id.clone(), card.proposal.evidence));
+        if std::mem::take(&mut self.saving) && state.layer.is_none() {
+            self.topic = Some(Topic::Card);
+        }
+        if std::mem::take(&mut self.deciding) && state.open.is_none() {
+            lines.push(self.renumber(state));
+        }
+        let (mut shown, card) = (Shown::default(), state.open_card());
+        match (self.topic.take(), card) {
+            (Some(Topic::Remark(remark)), _) => lines.push(remark),
+            (Some(Topic::Help), _) => lines.extend(help::lines(state)),
+            (Some(Topic::Status), _) => {
+                lines.push(reading::totals(state));
+                lines.extend(
+                    health::report(state)
+                        .into_iter()
+                        .map(|text| text.string.trim().to_owned())
+                        .filter(|line| !line.is_empty()),
+                );
+            }
+            (Some(Topic::List), None) => lines.extend(self.list(state)),
+            (Some(Topic::Deadline), Some(card)) => {
+                lines.push(format!("Time: {}.", reading::standing(state, &card.proposal)))
+            }
+            (Some(Topic::Question(from)), Some(card)) => {
+                lines.extend(questions::ask(self, state, card, from, page))
+            }
+            (Some(Topic::Entry(at)), Some(_)) => {
+                lines.extend(questions::after_edit(self, state, at))
+            }
+            (Some(topic), Some(card)) => {
+                shown.body = self.read(&topic, state, card, page, &mut lines)
+            }
+            _ => {}
+        }
+        if let Some(warning) = self.expiry_warning(state) {
+            self.warned_of.clone_from(&state.open);
+            lines.push(warning);
+        }
+        // A read-back or a form is not interrupted by other proposals.
+        if state.layer.is_none() && self.news != News::default() {
+            lines.push(format!(
+                "News: {}. {}",
+                std::mem::take(&mut self.news),
+                reading::totals(state)
+            ));
+        }
+        (lines, shown)
+    }
+
+    fn checks_changed(&self, state: &State) -> bool {
+        let now = state.open_card().map(|card| &card.proposal);
+        now.zip(self.told_card.as_ref())
+            .is_some_and(|(now, (id, evidence))| now.id == *id && now.evidence != *evidence)
+    }
+
+    /// Given once for a card, in the last minute or quarter of its life.
+    fn expiry_warning(&self, state: &State) -> Option<String> {
+        let proposal = &state.open_card()?.proposal;
+        let expires_at = proposal
+            .expires_at
+            .filter(|_| proposal.state == Stage::Pending && self.warned_of != state.open)?;
+        let (left, margin) = (
+            expires_at - state.clock.now,
+            Period(proposal.terms.expires_in.0 / 4).min(Period::minutes(1)),
+        );
+        (left <= margin).then(|| {
+            format!("Expires in {}, and then nothing runs. This is the only warning.", brief(left))
+        })
+    }
+
+    fn list(&mut self, state: &State) -> Vec<String> {
+        self.number_from(state, state.list.selected);
+        self.news = News::default();
+        reading::list(state, self.first_numbered)
+    }
+
+    fn renumber(&mut self, state: &State) -> String {
+        self.number_from(state, state.list.selected / ROWS_A_PAGE * ROWS_A_PAGE);
+        let next = state.list.row(state.list.selected).map(|row| {
+            format!(
+                " The list is renumbered; next is {}: {}",
+                state.list.selected + 1,
+                row.proposal.headline.effect
+            )
+        });
+        format!("{}{}", reading::totals(state), next.unwrap_or_default())
+    }
+
+    /// Numbers on earlier pages stay valid.
+    fn number_from(&mut self, state: &State, first: usize) {
+        self.numbered.resize(first, String::new());
+        let rows = (first..first + ROWS_A_PAGE).map_while(|index| state.list.row(index));
+        self.numbered.extend(rows.map(|row| row.proposal.id.clone()));
+        self.first_numbered = first;
+    }
+}

@@ -1,0 +1,77 @@
+//! The words that work at each prompt.
+
+use crate::console::intent::Intent;
+use crate::console::state::{Layer, State};
+
+const ANYWHERE: [&str; 3] = [
+    "status: the queue's totals, and each backend's health",
+    "help: these words",
+    "quit: end the console",
+];
+const ON_LIST: [&str; 6] = [
+    "list: what is pending, most urgent first",
+    "open N: read the card with that number, and claim it",
+    "next, previous: another page of the list",
+    "search TEXT: list only what holds these words",
+    "history: what has been decided or has ended",
+    "back: clear the search, or leave the history",
+];
+const ON_CARD: [&str; 8] = [
+    "next: the next page, or after a search the next match",
+    "more: the next page",
+    "diff: the diff's totals, then its lines",
+    "search TEXT: find text on the card",
+    "card: read it again from the start",
+    "time: how long it has waited, and its deadline",
+    "back: leave the card, and end your claim",
+    "list, open N: leave it for the list, or for another card",
+];
+/// Their words are their names in a keymap.
+const INTENTS: [Intent; 14] = [
+    Intent::Approve,
+    Intent::Reject,
+    Intent::Edit,
+    Intent::TakeOver,
+    Intent::Files,
+    Intent::NextFile,
+    Intent::PreviousFile,
+    Intent::NextHunk,
+    Intent::PreviousHunk,
+    Intent::PreviousMatch,
+    Intent::Whitespace,
+    Intent::Raw,
+    Intent::Changes,
+    Intent::ExportTargets,
+];
+const IN_FORM: [&str; 6] = [
+    "N: change the value with that number",
+    "drop N: drop or keep a list item",
+    "editor N: change the value in your editor, for long text or several lines",
+    "list, next: the values again, or their next page",
+    "save: make a new revision, which still needs a decision",
+    "back: give up the changes",
+];
+const IN_FILES: [&str; 4] = [
+    "N: read that file or part",
+    "search TEXT: list only those that match",
+    "next: the next page",
+    "back: return to the card",
+];
+
+pub fn lines(state: &State) -> Vec<String> {
+    let (intents, words): (&[Intent], &[&str]) = match &state.layer {
+        Some(Layer::Form(_)) => (&[], &IN_FORM),
+        Some(_) => (&[], &IN_FILES),
+        None if state.open.is_some() => (&INTENTS, &ON_CARD),
+        None => (&[], &ON_LIST),
+    };
+    let intents = intents
+        .iter()
+        .map(|intent| format!("{}: {}", intent.words(), intent.describe().to_lowercase()));
+    let mut lines: Vec<_> = intents.collect();
+    // The decisions first, then reading, then the rest.
+    let at = lines.len().min(3);
+    lines.splice(at..at, words.iter().map(|line| (*line).to_owned()));
+    lines.extend(ANYWHERE.map(str::to_owned));
+    lines
+}

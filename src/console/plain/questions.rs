@@ -1,0 +1,133 @@
+//! The menus, the edit form and the list of files, as numbered choices.
+
+use super::dialogue::Dialogue;
+use super::reading::read_back;
+use crate::card::spoken::without_symbols;
+use crate::card::text::{count, grouped, name};
+use crate::card::values::{inline, path};
+use crate::console::form::{Entry, Form, Input};
+use crate::console::intent::Intent;
+use crate::console::state::{CardView, Layer, Menu, State};
+
+const IN_FORM: &str =
+    "Type a number to change that, save to make a new revision, or back to give up.";
+
+pub fn ask(
+    dialogue: &mut Dialogue,
+    state: &State,
+    card: &CardView,
+    from: usize,
+    page: usize,
+) -> Vec<String> {
+    let (items, last_words): (Vec<_>, _) = match &state.layer {
+        Some(Layer::Menu(menu)) => return self::menu(menu, card),
+        Some(Layer::Form(form)) => {
+            (form.entries.iter().skip(from).take(page + 1).map(entry).collect(), IN_FORM)
+        }
+        Some(Layer::Picker(picker)) => {
+            let items = picker.shown.iter().skip(from).take(page + 1);
+            (
+                items.map(|at| without_symbols(&picker.items[*at].0.string)).collect(),
+                "Type a number, search and some text, or back.",
+            )
+        }
+        _ => return Vec::new(),
+    };
+    dialogue.next_item = from + items.len().min(page);
+    let more = (items.len() > page).then(|| "More: type next.".to_owned());
+    let items = items
+        .into_iter()
+        .take(page)
+        .zip(from + 1..)
+        .map(|(item, number)| format!("{number}. {item}"));
+    items.chain(more).chain([last_words.to_owned()]).collect()
+}
+
+fn menu(menu: &Menu, card: &CardView) -> Vec<String> {
+    let approves = menu.intent == Intent::Approve;
+    let mut lines = vec![if approves { "Approve?" } else { "Reject?" }.to_owned()];
+    lines.extend(read_back(card));
+    if approves {
+        /// A card with more has them all, in pages.
+        const MOST: usize = 20;
+        let facts = [("Danger", &card.dangers), ("Warning", &card.warnings)];
+        lines.extend(
+            facts
+                .iter()
+                .flat_map(|(label, facts)| facts.iter().map(move |fact| format!("{label}: {fact}")))
+                .take(MOST),
+        );
+        let more = (card.dangers.len() + card.warnings.len()).saturating_sub(MOST);
+        lines.extend((more > 0).then(|| {
+            format!("More: {} further dangers and warnings are on the card.", grouped(more))
+        }));
+        lines.push(match card.body.unseen() {
+            0 => "Unread: nothing.".into(),
+            unread => format!("Unread: {} of the card.", count(unread, "line")),
+        });
+    }
+    let written = [("Message", &menu.message), ("Note", &menu.note)]
+        .into_iter()
+        .filter(|(_, field)| !field.text().is_empty());
+    lines.extend(written.map(|(label, field)| format!("{label}: {}", field.text())));
+    lines.extend(
+        (0..menu.choices()).map(|choice| format!("{}. {}", choice + 1, menu.choice_name(choice))),
+    );
+    lines.push(match approves {
+        true => "Type the number to send it. Anything else cancels.".into(),
+        false => "Type a number to send it. Before that, you can type message and words for the agent, or note and private words. Anything else cancels.".into(),
+    });
+    lines
+}
+
+fn entry(entry: &Entry) -> String {
+    let value = match (&entry.input, &entry.new) {
+        (Input::Append(_), _) => "add an item".into(),
+        (Input::Group(id), _) => format!("item {}, which its number drops or keeps", name(id)),
+        (_, Some(new)) => format!(
+            "{} becomes {}",
+            entry.shown(entry.old.as_ref()).string,
+            entry.shown(Some(new)).string
+        ),
+        (_, None) => entry.shown(entry.old.as_ref()).string,
+    };
+    format!(
+        "{}{}: {value}",
+        if entry.dropped == Some(true) { "Dropped " } else { "" },
+        path(&entry.pointer)
+    )
+}
+
+/// What follows the choice of an entry, or a new value for it.
+pub fn after_edit(dialogue: &Dialogue, state: &State, at: usize) -> Vec<String> {
+    let Some(Layer::Form(form)) = &state.layer else { return Vec::new() };
+    let Form { entries, typing, error, preview, .. } = &**form;
+    let mut lines: Vec<_> = error.iter().map(|error| format!("Refused: {error}")).collect();
+    match (&entries[at].input, typing) {
+        (_, Some(_)) => {
+            lines.push(format!("Now {}", entry(form.entry())));
+            lines.push(
+                "Type the new value, or \"\" for empty text. An empty line keeps the old one."
+                    .into(),
+            );
+        }
+        (Input::Choice(options), _) if dialogue.choosing.is_some() => {
+            lines.push(format!("Now {}", entry(&entries[at])));
+            lines.extend(
+                options
+                    .iter()
+                    .zip(1..)
+                    .map(|(option, number)| format!("{number}. {}", inline(Some(option)).string)),
+            );
+            lines.push("Type the number of an option. An empty line keeps the old one.".into());
+        }
+        _ => {
+            lines.push(format!("{}. {}", at + 1, entry(&entries[at])));
+            lines.extend(preview.as_ref().map(|preview| {
+                format!("Digest: {} becomes {}", form.digest.short(), preview.digest.short())
+            }));
+            lines.push(IN_FORM.into());
+        }
+    }
+    lines
+}
