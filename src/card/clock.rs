@@ -41,3 +41,26 @@ pub fn brief(period: Period) -> String {
         (hours, minutes) => format!("{hours}h{minutes:02}"),
     }
 }
+
+/// `0.4s`, `12s`, `7m30s`, `1h05`, `3d`: enough to compare with a budget.
+pub fn exact(seconds: f64) -> String {
+    let whole = seconds.round() as i64;
+    match (whole / 60, whole % 60) {
+        _ if seconds < 9.95 => format!("{}s", (seconds * 10.0).round() / 10.0),
+        (minutes @ 1..60, seconds @ 1..) => format!("{minutes}m{seconds:02}s"),
+        _ => brief(Period::seconds(whole.min(1 << 40))),
+    }
+}
+
+/// As [`brief`], for listeners: `7 minutes`, `1 hour 5 minutes`.
+pub fn in_words(period: Period) -> String {
+    use super::text::count;
+    let seconds = period.0.max(0) as usize / 1000;
+    match (seconds / 3600, seconds / 60 % 60) {
+        (0, 0) => count(seconds, "second"),
+        (0, minutes) => count(minutes, "minute"),
+        (hours @ 48.., _) => count(hours / 24, "day"),
+        (hours, 0) => count(hours, "hour"),
+        (hours, minutes) => format!("{} {}", count(hours, "hour"), count(minutes, "minute")),
+    }
+}

@@ -58,6 +58,9 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
                 format!("replaces {}, which was {} under the same key", earlier.id, earlier.story)
             }
             Relation::Repeats => format!("repeats {}: {}", earlier.id, earlier.story),
+            Relation::Revises => {
+                format!("follows {} in the same run: {}", earlier.id, earlier.story)
+            }
             Relation::Follows => {
                 format!("its key was last used by {}: {}", earlier.id, earlier.story)
             }
@@ -162,7 +165,7 @@ fn batch(body: &mut Document, action: &Action) {
     });
 }
 
-fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
+pub fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
     body.label("Recovery");
     if let Some(rollback) = &proposal.terms.rollback {
         body.field(Text::from(rollback).quiet(" (policy)"));

@@ -11,10 +11,12 @@ mod effect;
 pub mod fixture;
 pub mod highlight;
 mod kinds;
+pub mod latency;
 pub mod layout;
 pub mod plain;
 pub mod spoken;
 pub mod text;
+pub mod timeline;
 pub mod values;
 pub mod views;
 mod words;
@@ -95,6 +97,20 @@ fn effect(
 impl Card {
     pub fn new(detail: &Detail, clock: &Clock) -> Self {
         let Detail { proposal, action, .. } = detail;
+        if let Some(at) = proposal.purged_at {
+            let mut body = Document::default();
+            context::standing(&mut body, detail, clock);
+            body.label("Erased").field(format!(
+                "its contents were purged at {}; its timeline remains",
+                clock.time(at)
+            ));
+            return Self {
+                effect: proposal.headline.effect.clone(),
+                dangers: Vec::new(),
+                warnings: Vec::new(),
+                body,
+            };
+        }
         let reading = kinds::read(action, proposal.terms.kind);
         let mut facts = Facts::default();
         reading.facts(detail, &mut facts);

@@ -55,12 +55,18 @@ pub fn totals(document: &Document) -> String {
         })
     };
     let files = starts(Role::Heading).filter(|at| starts_diff(document, *at)).count();
+    let others = starts(Role::Heading).count() - files;
+    let others = if others > 0 {
+        format!(", besides {}", count(others, "other part"))
+    } else {
+        String::new()
+    };
     format!(
         "{} added and {} removed, in {}{}",
         count(starts(Role::Added).count(), "line"),
         grouped(starts(Role::Removed).count()),
         count(starts(Role::Hunk).count(), "hunk"),
-        if files > 0 { format!(" of {}", count(files, "file")) } else { String::new() }
+        if files > 0 { format!(" of {}{others}", count(files, "file")) } else { String::new() }
     )
 }
 

@@ -23,6 +23,7 @@ pub struct Config {
     pub theme: Option<String>,
     pub keymap: Option<String>,
     pub claim_idle: Option<Period>,
+    pub retention: Option<Period>,
     pub plain: bool,
     pub still: bool,
     pub ascii: bool,

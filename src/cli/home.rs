@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::Result;
+use ed25519_dalek::SigningKey;
+use ed25519_dalek::pkcs8::DecodePrivateKey as _;
 use etcetera::BaseStrategy as _;
 
 use super::args::Display;
@@ -49,6 +51,10 @@ impl Home {
             return Err(Invalid("YEANAY_URL is set, and this version has only the local queue; unset it to use that".into()).into());
         }
         Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
+    }
+
+    pub fn checkpoint_key(&self) -> PathBuf {
+        self.data.join("checkpoint.pem")
     }
 
     pub fn policy_path(&self) -> PathBuf {
@@ -113,6 +119,14 @@ impl Home {
         })?;
         Ok((path.display().to_string(), text))
     }
+}
+
+pub fn read_private_key(path: &Path) -> Result<SigningKey, Invalid> {
+    let pem = fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
+    SigningKey::from_pkcs8_pem(pem.trim_start_matches('\u{feff}').trim()).map_err(|_| {
+        let advice = "make one with `openssl genpkey -algorithm ed25519`";
+        Invalid(format!("{} is not an unencrypted Ed25519 private key; {advice}", path.display()))
+    })
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Invalid {

@@ -1,6 +1,7 @@
 //! Arguments, configuration and wiring.
 
 mod args;
+mod audit;
 mod backends;
 mod check;
 mod config;
@@ -13,6 +14,7 @@ mod mirroring;
 mod output;
 mod propose;
 mod show;
+mod stats;
 
 use std::io::{self, IsTerminal as _};
 use std::process::ExitCode;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Parser as _;
+use tokio::task::JoinHandle;
 
 use self::args::{Cli, Command, Display, Entry};
 use self::home::Home;
@@ -30,7 +33,8 @@ use crate::console::{self, State};
 use crate::gates;
 use crate::model::Invalid;
 use crate::model::proposal::Outcome;
-use crate::queue::{self, Engine, Propose as _, Rejection, Review as _};
+use crate::model::time::Period;
+use crate::queue::{self, Administer as _, Engine, Propose as _, Rejection, Review as _};
 
 pub fn main() -> ExitCode {
     let Cli { command, display } = Cli::parse();
@@ -67,6 +71,8 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         Some(Entry::Demo(own)) => return demo::run(&home, display.or(own)).await,
         Some(Entry::Login { name }) => return backends::login(&home, &name).await,
         Some(Entry::Logout { name }) => return backends::logout(&home, &name),
+        Some(Entry::Stats(options)) => return stats::run(&home, options).await,
+        Some(Entry::Audit(command)) => return audit::run(&home, command).await,
         Some(Entry::Doctor) => return doctor::run(&home).await,
         Some(Entry::OnQueue(command)) => Some(command),
         None => None,
@@ -159,11 +165,21 @@ async fn review(
 ) -> Result<Exit> {
     let config = home.config()?;
     let (settings, theme) = home.console(&config, display, console::LOCAL)?;
+    let purging = config.retention.map(|retention| tokio::spawn(keep_to(retention, queue.clone())));
     let mirroring = Mirroring::start(home.config_file(), config, queue.clone());
     let state = State::new(settings, Clock::local(queue::now()), open);
     let ended =
         console::run(Arc::new(queue.clone()), mirroring.health.clone(), state, &theme).await;
+    purging.inspect(JoinHandle::abort);
     mirroring.finish().await;
     ended?;
     Ok(Exit::DONE)
+}
+
+/// Each round rewrites the database, so there is one a day. One that fails is made up by the next.
+async fn keep_to(retention: Period, queue: Engine) {
+    loop {
+        let _ = queue.purge_older_than(retention).await;
+        tokio::time::sleep(Period::minutes(24 * 60).duration()).await;
+    }
 }

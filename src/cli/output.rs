@@ -51,6 +51,12 @@ impl From<Exit> for std::process::ExitCode {
     }
 }
 
+/// `None` unless standard output is a terminal that knows its size.
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0)?;
+    Some(usize::from(size.ws_col).max(30))
+}
+
 /// A remark on standard error. It may quote an agent, so it is escaped.
 pub fn tell(text: &str) {
     let _ = writeln!(io::stderr(), "yeanay: {}", visible(text));
@@ -113,7 +119,7 @@ pub struct View<'a> {
     digest: Digest,
     effect: &'a str,
     class: &'a str,
-    action: &'a Action,
+    action: Option<&'a Action>,
     changes: Vec<Change>,
     checks: &'a [Check],
     blocker: &'a Option<String>,
@@ -135,6 +141,7 @@ pub struct View<'a> {
     budget_ends_at: Time,
     expires_at: Option<Time>,
     grant_ends_at: Option<Time>,
+    purged_at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -155,7 +162,7 @@ impl<'a> View<'a> {
             digest: proposal.digest,
             effect: &proposal.headline.effect,
             class: &proposal.terms.class,
-            action: &detail.action,
+            action: proposal.purged_at.is_none().then_some(&detail.action),
             changes: detail.changes(),
             checks: &detail.checks,
             blocker: &detail.blocker,
@@ -181,6 +188,7 @@ impl<'a> View<'a> {
             executed_at: proposal.executed_at,
             budget_ends_at: proposal.budget_ends_at(),
             expires_at: proposal.expires_at,
+            purged_at: proposal.purged_at,
             grant_ends_at: proposal.lapses_at.filter(|_| proposal.state == State::Approved),
         }
     }

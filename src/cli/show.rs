@@ -1,6 +1,6 @@
 //! `yeanay list` and `yeanay show`.
 
-use std::io::{self, BufWriter, IsTerminal as _, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 
@@ -98,9 +98,7 @@ pub async fn show(queue: &dyn Propose, id: &str, targets: bool, format: Format) 
             .try_for_each(|target| writeln!(out, "{}", output::to_json(target)?))?;
     } else {
         let card = Card::new(&detail, &Clock::local(now()));
-        let columns =
-            io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
-        let width = columns.map_or(100, |(columns, _)| usize::from(columns).max(30));
+        let width = output::terminal_width().unwrap_or(100);
         plain::title(&card.effect, width).try_for_each(|line| writeln!(out, "{line}"))?;
         writeln!(
             out,

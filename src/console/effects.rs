@@ -11,7 +11,7 @@ use super::message::{Change, Control, Effect, Message};
 use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
-use crate::card::{Card, highlight, views};
+use crate::card::{Card, highlight, timeline, views};
 use crate::model::kind::patch_text;
 use crate::model::proposal::Proposal;
 use crate::queue::{self, Detail, Error, Review};
@@ -89,6 +89,7 @@ impl Effects {
 async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Proposal> {
     match change {
         Change::Claim { lasts, take_over } => queue.claim(id, *lasts, *take_over).await,
+        Change::OpenRaw => queue.raw_opened(id).await,
         Change::Release => queue.release(id).await,
         Change::Approve(seen) => queue.approve(id, *seen).await,
         Change::Reject(seen, rejection) => queue.reject(id, Some(*seen), rejection.clone()).await,
@@ -105,6 +106,7 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
             Message::Page(query, page)
         }
         Effect::LoadTotals(since) => Message::Totals(queue.totals(since).await.ok()?),
+        Effect::LoadLatency(scope) => Message::Latency(scope, queue.latency(scope).await),
         Effect::PrepareFilter(view) => return queue.prepare_filter(view).await.ok().and(None),
         Effect::LoadCard(id) => {
             spawn_blocking(highlight::warm_up);
@@ -114,8 +116,15 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
         Effect::LoadProposal(id) => Message::Proposal(Box::new(queue.proposal(&id).await.ok()?)),
         Effect::BuildFace(detail, face) => {
             let digest = detail.action.digest();
-            let build = move || {
-                if face == Face::Raw { views::raw(&detail.action) } else { views::changes(&detail) }
+            let events = if face == Face::Timeline {
+                queue.timeline(&detail.proposal.id).await.ok()?
+            } else {
+                Vec::new()
+            };
+            let build = move || match face {
+                Face::Raw => views::raw(&detail.action),
+                Face::Changes => views::changes(&detail),
+                Face::Timeline => timeline::envelope(&detail, &events, &Clock::local(queue::now())),
             };
             Message::Face(digest, face, spawn_blocking(build).await.ok()?)
         }

@@ -180,7 +180,12 @@ impl Keymap {
             if keys.is_empty()
                 && matches!(
                     intent,
-                    Intent::Approve | Intent::Reject | Intent::Select | Intent::Back | Intent::Quit
+                    Intent::Approve
+                        | Intent::Reject
+                        | Intent::Select
+                        | Intent::Back
+                        | Intent::NextControl
+                        | Intent::Quit
                 )
             {
                 return Err(error_at(file, text, at, format!("{intent} must have a key")));

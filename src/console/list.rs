@@ -1,7 +1,7 @@
 //! The queue or history: a window of rows around the selection, however long the list is.
 
 use super::field::Field;
-use crate::queue::{Anchor, Page, Query, Row, View};
+use crate::queue::{Anchor, Cursor, Page, Query, Row, View};
 
 #[derive(Debug)]
 pub struct List {
@@ -70,6 +70,12 @@ impl List {
             (self.selected + self.height).min(self.total().saturating_sub(1)),
         ];
         self.outdated |= self.total() > 0 && reach.iter().any(|index| self.row(*index).is_none());
+    }
+
+    /// Selects the row after this place, or else the last.
+    pub fn select_after(&mut self, cursor: Cursor) {
+        self.anchor = Anchor::Row(Cursor { seq: cursor.seq + 1, ..cursor });
+        self.outdated = true;
     }
 
     pub fn refresh(&mut self) {

@@ -13,11 +13,12 @@ use crate::card::layout::Layout;
 use crate::card::text::count;
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
+use crate::model::latency::{Report, Scope};
 use crate::model::mirrored::Health;
 use crate::model::proposal::Proposal;
 use crate::model::time::Period;
 use crate::queue::{
-    Detail, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
+    Cursor, Detail, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
 };
 
 #[derive(Debug)]
@@ -31,6 +32,7 @@ pub enum Message {
     Page(Query, Result<Page>),
     Totals(Totals),
     Backends(Vec<Health>),
+    Latency(Scope, Result<Report>),
     Card(String, Result<Box<(Detail, Card)>>),
     Face(Digest, Face, Document),
     /// The latest record of a proposal.
@@ -49,14 +51,19 @@ pub enum Order {
     Nothing,
     Do(Intent),
     Open(String),
-    /// Closes the card, whatever is open above it.
+    /// Back to the list, whatever is open.
     Leave,
+    /// Back to the card itself, from its raw view or another.
+    CloseFace,
     SelectRow(usize),
+    SelectAfter(Cursor),
     Filter(String),
     Search(String),
     /// An item of the open menu, form or picker.
     Choose(usize),
     Narrow(String),
+    /// The latency screen, for a window or all time.
+    Latency(Option<Period>),
     Write(MenuFocus, String),
     /// For the form's selected entry: typed text, or one of its options.
     Value(String),
@@ -94,6 +101,7 @@ pub struct Shown {
     pub body: Option<ShownBody>,
     /// How far a menu's middle is scrolled, after keeping it within bounds.
     pub menu_scroll: usize,
+    pub latency_scroll: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -110,6 +118,7 @@ pub enum Effect {
     Watch(Version),
     LoadPage(Query),
     LoadTotals(Option<Moment>),
+    LoadLatency(Scope),
     PrepareFilter(View),
     LoadCard(String),
     LoadProposal(String),
@@ -131,6 +140,7 @@ pub enum Effect {
 pub enum Change {
     Claim { lasts: Period, take_over: bool },
     Release,
+    OpenRaw,
     Approve(Digest),
     Reject(Digest, Rejection),
     Edit(Digest, Vec<Assignment>),

@@ -9,6 +9,7 @@ use super::keymap::Keymap;
 use super::list::List;
 use super::message::{Effect, News};
 use super::pager::Pager;
+use super::update::latency::Latency;
 use crate::card::clock::Clock;
 use crate::card::document::{Text, Tone};
 use crate::card::layout::Layout;
@@ -60,6 +61,8 @@ pub struct State {
     pub(super) card: Option<CardView>,
     /// The id of the open card.
     pub(super) open: Option<String>,
+    /// The latency screen, which stands in for the list.
+    pub(super) latency: Option<Latency>,
     pub(super) layer: Option<Layer>,
     /// The control that Tab has reached.
     pub(super) control: Option<Intent>,
@@ -80,6 +83,8 @@ pub struct Work {
     pub loading_card: bool,
     /// The id whose card could not be loaded. It is tried again when the queue changes.
     pub failed_card: Option<String>,
+    /// The view that the card being opened starts with.
+    pub first_face: Option<Face>,
     pub decorating: bool,
     pub claiming: bool,
     pub totals_at: Time,
@@ -108,6 +113,7 @@ pub struct CardView {
 pub enum Face {
     Raw,
     Changes,
+    Timeline,
 }
 
 /// What has the keyboard, above the list or card.
@@ -202,6 +208,7 @@ impl State {
             deliveries: Vec::new(),
             card: None,
             open,
+            latency: None,
             layer: None,
             control: None,
             notice: None,
@@ -239,6 +246,18 @@ impl State {
     /// The controls to offer now, most needed first. Help lists every command, so these reach them all.
     pub(super) fn controls(&self) -> Vec<(Intent, &'static str)> {
         let Some(card) = self.open_card() else {
+            if let Some(latency) = &self.latency {
+                let mut controls = vec![
+                    (
+                        Intent::Select,
+                        if latency.request.is_some() { "Timeline" } else { "Slowest" },
+                    ),
+                    (Intent::Back, "Back"),
+                ];
+                controls.extend(latency.request.is_none().then_some((Intent::Right, "Window")));
+                controls.push((Intent::Help, "Help"));
+                return controls;
+            }
             let other = if self.list.view == View::Pending { "History" } else { "Queue" };
             let mut controls = vec![
                 (Intent::Select, "Open"),
@@ -246,7 +265,11 @@ impl State {
                 (Intent::History, other),
             ];
             controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
-            controls.extend([(Intent::Quit, "Quit"), (Intent::Help, "Help")]);
+            controls.extend([
+                (Intent::Latency, "Latency"),
+                (Intent::Quit, "Quit"),
+                (Intent::Help, "Help"),
+            ]);
             return controls;
         };
         let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
@@ -278,6 +301,9 @@ impl State {
         if card.detail.previous.is_some() {
             controls.push((Intent::Changes, "Changes"));
         }
+        controls.extend(
+            (card.proposal.state != Stage::Pending).then_some((Intent::Timeline, "Timeline")),
+        );
         controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
         controls
     }

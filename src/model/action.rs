@@ -99,6 +99,11 @@ impl TryFrom<Value> for Action {
 }
 
 impl Action {
+    /// What is left of an action whose contents were purged.
+    pub fn erased(action_type: &str, digest: Digest) -> Self {
+        Self { json: Arc::new(serde_json::json!({"type": action_type, "params": {}})), digest }
+    }
+
     pub fn digest(&self) -> Digest {
         self.digest
     }

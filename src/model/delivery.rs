@@ -115,6 +115,7 @@ impl Proposal {
         // A no stays a no, unless the backend took someone else's answer instead.
         let is_no = matches!(self.state, State::Rejected | State::Refused | State::Expired);
         if !is_no || state == State::ClosedElsewhere {
+            self.ended_at = (status == Progress::NotDelivered).then_some(now);
             self.state = state;
             self.executed_at = matches!(step, Step::Finish { .. }).then_some(now);
         }

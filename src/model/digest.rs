@@ -31,12 +31,12 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        const_hex::encode(self.0)
     }
 
     /// Enough to tell revisions apart by eye. Decisions always name the whole digest.
     pub fn short(&self) -> String {
-        format!("sha256:{}", hex::encode(&self.0[..4]))
+        format!("sha256:{}", const_hex::encode(&self.0[..4]))
     }
 }
 
@@ -58,14 +58,13 @@ impl FromStr for Digest {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let text = text.trim().to_ascii_lowercase();
         let mut bytes = [0; 32];
-        hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(&text), &mut bytes).map_err(
-            |_| {
+        const_hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(&text), &mut bytes)
+            .map_err(|_| {
                 Invalid(
                     "a digest is sha256: and all 64 hexadecimal digits, as `yeanay show` prints it"
                         .into(),
                 )
-            },
-        )?;
+            })?;
         Ok(Self(bytes))
     }
 }

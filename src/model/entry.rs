@@ -54,6 +54,11 @@ impl Entry {
             opened_at: None,
             decided_at: None,
             executed_at: None,
+            ended_at: None,
+            purged_at: None,
+            program: super::PROGRAM.to_owned(),
+            raw_opened: false,
+            second_looks: 0,
             expires_at: expires.then_some(expires_at),
             lapses_at: None,
             waiter: self.waiter.clone(),
@@ -74,6 +79,8 @@ pub struct Kin {
     pub same_key: Option<Proposal>,
     /// The same run and original digest.
     pub same_run_and_action: Option<Proposal>,
+    /// The same run and type, and rejected a short while ago.
+    pub just_rejected: Option<Proposal>,
 }
 
 impl Kin {
@@ -108,10 +115,12 @@ impl Kin {
         let (earlier, relation) =
             (self.replaced().filter(|_| replaces).map(|p| (p, Relation::Replaces)))
                 .or(repeated.map(|p| (p, Relation::Repeats)))
-                .or(self.same_key.as_ref().map(|p| (p, Relation::Follows)))?;
-        let edited =
-            earlier.superseded.last().map(|edit| format!("edited by {}, then ", edit.edited_by));
-        let story = edited.unwrap_or_default() + &earlier.story();
-        Some(Earlier { id: earlier.id.clone(), relation, story, overruled: self.overruled() })
+                .or(self.same_key.as_ref().map(|p| (p, Relation::Follows)))
+                .or(self.just_rejected.as_ref().map(|p| (p, Relation::Revises)))?;
+        // A copy of its contents here would outlive their purge.
+        let mut bare = earlier.clone();
+        bare.forget_contents();
+        let (id, state, story) = (earlier.id.clone(), earlier.state, bare.story_with_edits());
+        Some(Earlier { id, relation, state, story, overruled: self.overruled() })
     }
 }

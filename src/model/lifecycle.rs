@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::MAX_EVIDENCE;
 use super::delivery::{Delivery, Progress, Step};
 use super::digest::Digest;
+use super::history::Happening;
 use super::policy::{Ruling, Verdict};
 use super::proposal::{
     Claim, Decision, Headline, Mismatch, Outcome, POLICY, Proposal, RejectReason, Session, State,
@@ -31,6 +32,7 @@ pub enum Command {
         defaulted: Vec<String>,
     },
     Attach,
+    OpenRaw,
     /// `blocker` is what policy and checks say against approval right now.
     Approve {
         seen: Digest,
@@ -64,21 +66,58 @@ pub enum Command {
 pub enum Event {
     Proposed,
     Refused,
-    Claimed { taken_from: Option<String> },
-    Released { holder: String, lapsed: bool },
-    Edited { from: Digest },
+    Claimed {
+        taken_from: Option<String>,
+    },
+    Released {
+        holder: String,
+        lapsed: bool,
+    },
+    Edited {
+        from: Digest,
+    },
     CheckAttached,
     Approved,
-    Rejected { reason: RejectReason, message: Option<String> },
-    Expired { grant: bool },
-    Withdrawn { why: String },
+    Rejected {
+        reason: RejectReason,
+        message: Option<String>,
+    },
+    Expired {
+        grant: bool,
+    },
+    Withdrawn {
+        why: String,
+    },
     Redeemed,
-    Stale { presented: Digest, differences: Vec<Mismatch> },
-    Reported { status: Status, outcome: Outcome },
-    Lost { why: String },
+    Stale {
+        presented: Digest,
+        differences: Vec<Mismatch>,
+    },
+    Reported {
+        status: Status,
+        outcome: Outcome,
+    },
+    Lost {
+        why: String,
+    },
     Refreshed,
-    Delivery { status: Progress, why: Option<String> },
-    ClosedElsewhere { why: String },
+    RawOpened,
+    SecondLook {
+        agrees: bool,
+        note: Option<String>,
+    },
+    /// `history` keeps who did what, since the events that said so lose their bodies.
+    Purged {
+        why: String,
+        history: Vec<Happening>,
+    },
+    Delivery {
+        status: Progress,
+        why: Option<String>,
+    },
+    ClosedElsewhere {
+        why: String,
+    },
 }
 
 /// Why a command was not carried out.
@@ -172,7 +211,7 @@ impl Proposal {
                 if !take_over {
                     self.expect_unclaimed(actor)?;
                 }
-                self.opened_at.get_or_insert(now);
+                self.open(now);
                 let before = self.claim.replace(Claim { by: actor.to_owned(), session, until });
                 match before.map(|claim| claim.by) {
                     Some(holder) if holder == actor => return Ok(None),
@@ -189,8 +228,13 @@ impl Proposal {
                 self.superseded.push(Superseded { digest: seen, edited_by: actor.to_owned() });
                 (self.digest, self.headline, self.ruling) = (digest, headline, ruling);
                 self.defaulted = defaulted;
-                self.opened_at.get_or_insert(now);
+                self.open(now);
                 Event::Edited { from: seen }
+            }
+            Command::OpenRaw if self.raw_opened || self.state != State::Pending => return Ok(None),
+            Command::OpenRaw => {
+                self.raw_opened = true;
+                Event::RawOpened
             }
             Command::Attach => {
                 self.expect(&[State::Pending], "is no longer pending")?;
@@ -204,14 +248,14 @@ impl Proposal {
             Command::Approve { seen, blocker } => {
                 self.expect_decidable(actor, Some(seen))?;
                 self.expect_unblocked(blocker)?;
-                self.opened_at.get_or_insert(now);
+                self.open(now);
                 self.grant(actor, now);
                 Event::Approved
             }
             Command::Reject { seen, reason, message, blocker } => {
                 self.expect_decidable(actor, seen)?;
                 self.expect_unblocked(blocker)?;
-                self.opened_at.get_or_insert(now);
+                self.open(now);
                 self.decided_at = Some(now);
                 self.decision = Some(Decision {
                     approved: false,
@@ -306,6 +350,11 @@ impl Proposal {
         blocker.map_or(Ok(()), |why| Err(Refusal::Blocked { id: self.id.clone(), why }))
     }
 
+    fn open(&mut self, now: Time) {
+        self.opened_at.get_or_insert(now);
+        super::PROGRAM.clone_into(&mut self.program);
+    }
+
     fn grant(&mut self, by: &str, now: Time) {
         let ends = now + self.terms.grant_lasts;
         self.state = State::Approved;
@@ -328,6 +377,9 @@ impl Proposal {
     fn end(&mut self, state: State, why: Option<String>, now: Time) {
         if self.state == State::Pending && self.ticket.is_some() {
             self.delivery = Some(Delivery::waiting(now));
+        }
+        if matches!(self.state, State::Pending | State::Approved) {
+            self.ended_at = Some(now);
         }
         self.state = state;
         (self.lapses_at, self.waiter, self.claim) = (None, None, None);
@@ -354,6 +406,9 @@ impl Event {
             Self::Reported { .. } => "reported",
             Self::Lost { .. } => "lost",
             Self::Refreshed => "refreshed",
+            Self::RawOpened => "raw_opened",
+            Self::SecondLook { .. } => "second_look",
+            Self::Purged { .. } => super::audit::PURGED,
             Self::Delivery { .. } => "delivery",
             Self::ClosedElsewhere { .. } => "closed_elsewhere",
         }

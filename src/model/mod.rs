@@ -2,14 +2,18 @@
 
 pub mod action;
 pub mod attestation;
+pub mod audit;
+pub mod checkpoint;
 pub mod checks;
 pub mod delivery;
 pub mod detail;
 pub mod digest;
 pub mod edit;
 pub mod entry;
+pub mod history;
 pub mod json;
 pub mod kind;
+pub mod latency;
 pub mod lifecycle;
 pub mod mirrored;
 pub mod policy;
@@ -20,6 +24,8 @@ pub mod submission;
 pub mod time;
 
 pub use crate::analysis::clip;
+
+pub const PROGRAM: &str = concat!("yeanay ", env!("CARGO_PKG_VERSION"));
 
 /// Input that cannot be accepted. The message names the place and the fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -85,6 +85,17 @@ pub struct Proposal {
     pub opened_at: Option<Time>,
     pub decided_at: Option<Time>,
     pub executed_at: Option<Time>,
+    /// When it stopped being pending or approved, other than by running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purged_at: Option<Time>,
+    /// The version that showed it to its reviewer, or else took it in.
+    pub program: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub raw_opened: bool,
+    #[serde(default)]
+    pub second_looks: u32,
     /// When an undecided proposal expires. A backend's items normally do not.
     pub expires_at: Option<Time>,
     /// When the present state lapses: the expiry, the grant's end, or the time to report by.
@@ -158,6 +169,8 @@ keywords! {
         Repeats = "repeats",
         /// The same key was used for another action, which is no longer pending.
         Follows = "follows",
+        /// Another action of the same type, soon after a rejection in the same run.
+        Revises = "revises",
     }
 }
 
@@ -165,7 +178,9 @@ keywords! {
 pub struct Earlier {
     pub id: String,
     pub relation: Relation,
-    /// What had become of it when this one arrived.
+    /// Its state when this one arrived.
+    pub state: State,
+    /// What had become of it by then. As stored, it has none of that proposal's contents.
     pub story: String,
     /// A reviewer rejected or edited it, or an earlier one in the same line of repeats.
     pub overruled: bool,
@@ -239,6 +254,13 @@ impl Proposal {
     /// Whether a keyed retry gets this proposal back, rather than a new one.
     pub fn answers_retries(&self) -> bool {
         !matches!(self.state, State::Rejected | State::Expired | State::Withdrawn | State::Stale)
+    }
+
+    /// [`Proposal::story`] with any edit before it, for a later proposal's card.
+    pub fn story_with_edits(&self) -> String {
+        let edited =
+            self.superseded.last().map(|edit| format!("edited by {}, then ", edit.edited_by));
+        edited.unwrap_or_default() + &self.story()
     }
 
     /// What has become of the proposal, as a phrase that starts with its state.

@@ -32,8 +32,7 @@ impl MaskKey {
         let mut key = [0; 64];
         key[..32].copy_from_slice(&self.0);
         let mac = Hmac::<Sha256>::new(&key.into()).chain_update(Digest::of_json(secret).0);
-        *secret =
-            json!({ MASK: format!("hmac-sha256:{}", hex::encode(mac.finalize().into_bytes())) });
+        *secret = json!({ MASK: format!("hmac-sha256:{}", const_hex::encode(mac.finalize().into_bytes())) });
     }
 
     fn mask_showing(&self, secret: &mut Value, shown: String) {

@@ -17,14 +17,17 @@ pub use self::track::{Observation, Parcel, Track};
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::attestation::Envelope;
+use crate::model::audit::Entry;
 pub use crate::model::detail::Detail;
 use crate::model::digest::Digest;
 use crate::model::edit::{Assignment, Change, FieldError};
+use crate::model::history::Happening;
+use crate::model::latency::{Report, Scope};
 use crate::model::lifecycle::Refusal;
 use crate::model::proposal::{Outcome, Proposal, RejectReason, Source, Status};
 use crate::model::submission::Submission;
 use crate::model::time::{Period, Time};
-pub use crate::store::{Cursor, Row, Verified, View};
+pub use crate::store::{Cursor, Row, View};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -96,6 +99,14 @@ pub trait Review: Send + Sync {
     /// Unlike [`Propose::status`], includes the private note.
     async fn detail(&self, id: &str) -> Result<Detail>;
 
+    /// Oldest first.
+    async fn timeline(&self, id: &str) -> Result<Vec<Happening>>;
+
+    async fn latency(&self, scope: Scope) -> Result<Report>;
+
+    /// Notes that the card alone was not enough.
+    async fn raw_opened(&self, id: &str) -> Result<Proposal>;
+
     /// Returns the queue's version as soon as it differs from `seen`.
     async fn watch(&self, seen: Version) -> Result<Version>;
 
@@ -125,8 +136,22 @@ pub trait Administer: Send + Sync {
     /// Records everything that has lapsed, however much that is.
     async fn expire(&self) -> Result<()>;
 
-    /// Checks the audit chain from its first event to its last.
-    async fn verify(&self, visit: &mut (dyn FnMut(Verified) + Send)) -> Result<()>;
+    /// The number and hash of the last audit event.
+    async fn chain_end(&self) -> Result<(i64, Digest)>;
+
+    /// The next audit events. None are left when the answer is empty.
+    async fn events(&self, after: i64) -> Result<Vec<Entry>>;
+
+    /// Erases the contents of a proposal that has ended, from the store and its files.
+    async fn purge(&self, id: &str, why: &str) -> Result<Proposal>;
+
+    /// Says how many it purged.
+    async fn purge_older_than(&self, retention: Period) -> Result<usize>;
+
+    /// Draws approved proposals that are open to this person's second look. Also says how many are.
+    async fn sample(&self, count: usize, window: Option<Period>) -> Result<(Vec<String>, usize)>;
+
+    async fn second_look(&self, id: &str, agrees: bool, note: Option<String>) -> Result<Proposal>;
 }
 
 /// Grows with every change to a queue.

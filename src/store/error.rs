@@ -18,6 +18,10 @@ pub enum Error {
     Damaged(String),
     #[error("the database has format {found} and this yeanay reads up to {known}; upgrade yeanay")]
     TooNew { found: i64, known: usize },
+    #[error(
+        "the purge is logged, but another process is still reading the old contents; end it and purge again"
+    )]
+    Unscrubbed,
     #[error("{0}")]
     Io(#[from] std::io::Error),
     #[error("{0}")]

@@ -11,7 +11,9 @@ pub async fn create(pool: &AnyPool) -> Result<()> {
     pool.execute("CREATE TABLE format (version BIGINT NOT NULL); INSERT INTO format VALUES (0)")
         .await?;
     run(pool).await?;
-    let head = sqlx::query("INSERT INTO head VALUES (0, $1, 0, 0, $2)");
+    let head = sqlx::query(
+        "INSERT INTO head (event_seq, event_hash, proposals, pending, mask_key) VALUES (0, $1, 0, 0, $2)",
+    );
     head.bind(vec![0u8; 32]).bind(random::<32>()?.to_vec()).execute(pool).await?;
     Ok(())
 }

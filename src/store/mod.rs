@@ -2,6 +2,7 @@
 
 mod audit;
 mod error;
+mod laps;
 mod migrate;
 mod places;
 mod read;
@@ -13,12 +14,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sqlx::AnyPool;
 
-pub use self::audit::Verified;
 pub use self::error::{Error, Result};
 pub use self::read::{Listed, Lookup, Snapshot};
 pub use self::write::Writer;
 use crate::model::action::Action;
-use crate::model::checks::Evidence;
+use crate::model::checks::{Check, Evidence};
 use crate::model::mirrored::Brief;
 use crate::model::proposal::Proposal;
 use crate::model::secrets::MaskKey;
@@ -65,6 +65,9 @@ pub struct Payload {
     pub note: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub brief: Option<Brief>,
+    /// With a decision: how the checks stood under the policy of the time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks_seen: Vec<Check>,
 }
 
 /// A payload as it was stored. Decoding a large one takes long enough to move off the runtime.
@@ -102,6 +105,18 @@ impl Store {
     /// Waits for the one write lock. Nothing is kept unless [`Writer::commit`] succeeds.
     pub async fn write(&self) -> Result<Writer> {
         Writer::new(Snapshot { tx: self.pool.begin_with(sqlite::BEGIN_WRITE).await? }).await
+    }
+
+    /// Rewrites the files, so that nothing that was erased is left in their free space or the log.
+    pub async fn scrub(&self) -> Result<()> {
+        let purges: i64 =
+            sqlx::query_scalar("SELECT unscrubbed FROM head").fetch_one(&self.pool).await?;
+        sqlite::scrub(&self.pool).await?;
+        sqlx::query("UPDATE head SET unscrubbed = 0 WHERE unscrubbed = $1")
+            .bind(purges)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
     }
 
     /// Lets the last process fold the write-ahead log into the database file.

@@ -54,6 +54,11 @@ pub enum Lookup<'a> {
         proposer: &'a str,
         action_type: &'a str,
     },
+    Rejected {
+        proposer: &'a str,
+        run: &'a str,
+        action_type: &'a str,
+    },
 }
 
 pub(super) type Stored = (i64, i64, Vec<u8>);
@@ -78,6 +83,9 @@ impl Lookup<'_> {
             }
             Self::RunAndAction { proposer, run, digest } => {
                 serde_json::json!(["repeat", proposer, run, digest])
+            }
+            Self::Rejected { proposer, run, action_type } => {
+                serde_json::json!(["rejected", proposer, run, action_type])
             }
             Self::Approved { proposer, action_type } => {
                 serde_json::json!(["approved", proposer, action_type])
@@ -204,7 +212,8 @@ impl Snapshot {
     pub async fn news(&mut self, known: i64, after: Time, until: Time) -> Result<(usize, usize)> {
         let query = sqlx::query_as(
             "SELECT (SELECT count(*) FROM proposals WHERE seq > $1 AND pending + 0 = 1), \
-                    (SELECT count(*) FROM proposals WHERE pending = 1 AND place > $2 AND place <= $3 AND seq + 0 <= $1)",
+                    (SELECT count(*) FROM proposals WHERE pending = 1 AND place > $2 AND place <= $3 AND seq + 0 <= $1 \
+                     AND (deadline IS NULL OR deadline > $3))",
         );
         let (arrived, due): (i64, i64) =
             query.bind(known).bind(after.0).bind(until.0).fetch_one(&mut *self.tx).await?;

@@ -24,6 +24,13 @@ pub async fn open(path: &Path) -> Result<AnyPool> {
     connect(path).await
 }
 
+pub async fn scrub(pool: &AnyPool) -> Result<()> {
+    pool.execute("VACUUM").await?;
+    let (busy, _, _): (i64, i64, i64) =
+        sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(pool).await?;
+    if busy == 0 { Ok(()) } else { Err(super::Error::Unscrubbed) }
+}
+
 /// Builds the database under another name and moves it into place. Processes that start
 /// together then never see a half-made file, nor race to switch it to a write-ahead log.
 async fn create(path: &Path) -> Result<()> {

@@ -6,9 +6,11 @@ use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe};
 
-use super::audit::{Link, Salted, body};
+use super::audit::{body, salted};
+use super::laps::PACK_EVERY;
 use super::read::{Head, Lookup, Snapshot};
 use super::{Cursor, Payload, Result, Row, placeholders};
+use crate::model::audit::{Content, Entry};
 use crate::model::lifecycle::Event;
 use crate::model::proposal::{POLICY, Proposal, State};
 use crate::model::time::Time;
@@ -22,15 +24,16 @@ pub struct Writer {
     snapshot: Snapshot,
     head: Head,
     // Held back until commit, and then written many rows to a statement.
-    links: Vec<Link>,
-    bodies: Vec<(i64, Salted)>,
-    payloads: Vec<([i64; 3], Salted)>,
+    /// Each with its proposal's number, and its revision if it carries an action.
+    entries: Vec<(Entry, [i64; 2])>,
+    /// The numbers and ids of the proposals that are being purged.
+    purges: Vec<(i64, String)>,
 }
 
 impl Writer {
     pub(super) async fn new(mut snapshot: Snapshot) -> Result<Self> {
         let head = snapshot.head().await?;
-        Ok(Self { snapshot, head, links: Vec::new(), bodies: Vec::new(), payloads: Vec::new() })
+        Ok(Self { snapshot, head, entries: Vec::new(), purges: Vec::new() })
     }
 
     /// Adds a proposal. The first event is the proposer's and carries the payload; the rest are policy's.
@@ -53,8 +56,8 @@ impl Writer {
         }
         let row = Row { cursor: self.cursor(seq, &proposal), proposal };
         self.head.pending += i64::from(row.proposal.state == State::Pending);
-        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, backend, backend_place, seq, id, created_at) \
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
+        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, backend, backend_place, purged, seq, id, created_at) \
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
         let statement =
             bind_row(insert, &row)?.bind(row.proposal.id.clone()).bind(row.proposal.created_at.0);
         statement.execute(&mut *self.snapshot.tx).await?;
@@ -72,19 +75,28 @@ impl Writer {
     ) -> Result<()> {
         if let Some((event, actor)) = event {
             self.log(row.cursor.seq, &next, event, actor, now, payload)?;
+            self.purges.extend(
+                matches!(event, Event::Purged { .. }).then(|| (row.cursor.seq, next.id.clone())),
+            );
         }
-        if let Some(ticket) = next.ticket.as_ref().filter(|_| !next.is_tracked()) {
+        if let Some(ticket) =
+            next.ticket.as_ref().filter(|_| row.proposal.is_tracked() && !next.is_tracked())
+        {
             // The backend may still be asking, and then the item needs a new card.
             self.mark_place(&ticket.backend, &ticket.place, Some(""), now).await?;
         }
         self.head.pending += i64::from(next.state == State::Pending)
             - i64::from(row.proposal.state == State::Pending);
         *row = Row {
-            cursor: self.cursor(row.cursor.seq, &next),
+            // Looking back at a proposal does not move it to the top of the history.
+            cursor: match event {
+                Some((Event::Purged { .. } | Event::SecondLook { .. }, _)) => row.cursor,
+                _ => self.cursor(row.cursor.seq, &next),
+            },
             proposal: Proposal { version: row.proposal.version + 1, ..next },
         };
         let update = "UPDATE proposals SET pending = $1, place = $2, deadline = $3, waiter = $4, claimer = $5, \
-                      revision = $6, summary = $7, record = $8, backend = $9, backend_place = $10 WHERE seq = $11";
+                      revision = $6, summary = $7, record = $8, backend = $9, backend_place = $10, purged = $11 WHERE seq = $12";
         bind_row(update, row)?.execute(&mut *self.snapshot.tx).await?;
         Ok(())
     }
@@ -121,30 +133,44 @@ impl Writer {
 
     /// Durable once it returns. Says whether any event was written.
     pub async fn commit(self) -> Result<bool> {
-        let Self { mut snapshot, head, links, bodies, payloads } = self;
-        let logged = !links.is_empty();
-        insert_all(&mut snapshot, ("events", 7, ""), links, |row, link| {
-            let row = row.bind(link.seq).bind(link.at.0).bind(link.proposal).bind(link.name);
-            row.bind(link.body_hash.0.to_vec())
-                .bind(link.payload_hash.0.to_vec())
-                .bind(link.hash.0.to_vec())
+        let Self { mut snapshot, head, entries, purges } = self;
+        let (first, logged) = (head.event_seq - entries.len() as i64, !entries.is_empty());
+        insert_all(
+            &mut snapshot,
+            ("events", 7, ""),
+            entries.iter().collect(),
+            |row, (entry, _)| {
+                let [body, payload] =
+                    [&entry.body, &entry.payload].map(|content| content.hash().0.to_vec());
+                let row = row
+                    .bind(entry.seq)
+                    .bind(entry.at.0)
+                    .bind(entry.proposal.clone())
+                    .bind(entry.event.clone());
+                row.bind(body).bind(payload).bind(entry.hash.0.to_vec())
+            },
+        )
+        .await?;
+        let (mut bodies, mut parts) = (Vec::new(), Vec::new());
+        for (Entry { seq, body, payload, .. }, keys) in &entries {
+            if let Content::Present { salt, json } = body {
+                bodies.push((*seq, salt, json));
+            }
+            if let Content::Present { salt, json } = payload {
+                parts.extend(
+                    (0i64..).zip(json.chunks(PART_BYTES)).map(|part| (*seq, *keys, salt, part)),
+                );
+            }
+        }
+        insert_all(&mut snapshot, ("bodies", 3, ""), bodies, |row, (event, salt, json)| {
+            row.bind(event).bind(salt.clone()).bind(json.clone())
         })
         .await?;
-        insert_all(&mut snapshot, ("bodies", 3, ""), bodies, |row, (event, body)| {
-            row.bind(event).bind(body.salt).bind(body.bytes)
-        })
-        .await?;
-        let parts = payloads.iter().flat_map(|(keys, payload)| {
-            (0i64..)
-                .zip(payload.bytes.chunks(PART_BYTES))
-                .map(move |part| (keys, &payload.salt, part))
-        });
-        let parts: Vec<_> = parts.collect();
         insert_all(
             &mut snapshot,
             ("payloads", 6, ""),
             parts,
-            |row, (&[event, proposal, revision], salt, (part, bytes))| {
+            |row, (event, [proposal, revision], salt, (part, bytes))| {
                 row.bind(event)
                     .bind(part)
                     .bind(proposal)
@@ -154,12 +180,18 @@ impl Writer {
             },
         )
         .await?;
+        for (seq, id) in purges {
+            snapshot.erase(seq, &id).await?;
+        }
         if logged {
             let statement = sqlx::query(
                 "UPDATE head SET event_seq = $1, event_hash = $2, proposals = $3, pending = $4",
             );
             let statement = statement.bind(head.event_seq).bind(head.event_hash.0.to_vec());
             statement.bind(head.proposals).bind(head.pending).execute(&mut *snapshot.tx).await?;
+        }
+        if first / PACK_EVERY != head.event_seq / PACK_EVERY {
+            snapshot.pack_laps().await?;
         }
         snapshot.tx.commit().await?;
         Ok(logged)
@@ -174,17 +206,22 @@ impl Writer {
         at: Time,
         payload: Option<&Payload>,
     ) -> Result<()> {
-        let body = Salted::new(body(proposal, event, actor)?)?;
         let revision = payload
             .and_then(|payload| payload.action.as_ref())
             .map_or(0, |_| proposal.revision() as i64);
-        let payload =
-            payload.map(|payload| Salted::new(serde_json::to_vec(payload)?)).transpose()?;
-        let link = Link::after(&self.head, at, &proposal.id, event.name(), &body, payload.as_ref());
-        (self.head.event_seq, self.head.event_hash) = (link.seq, link.hash);
-        self.bodies.push((link.seq, body));
-        self.payloads.extend(payload.map(|payload| ([link.seq, seq, revision], payload)));
-        self.links.push(link);
+        let mut entry = Entry {
+            seq: self.head.event_seq + 1,
+            at,
+            proposal: proposal.id.clone(),
+            event: event.name().to_owned(),
+            hash: Default::default(),
+            body: body(proposal, event, actor)?,
+            payload: payload
+                .map_or(Ok(Content::Absent), |payload| salted(serde_json::to_vec(payload)?))?,
+        };
+        entry.hash = entry.link().hash_after(self.head.event_hash);
+        (self.head.event_seq, self.head.event_hash) = (entry.seq, entry.hash);
+        self.entries.push((entry, [seq, revision]));
         Ok(())
     }
 
@@ -211,6 +248,7 @@ fn bind_row(sql: &'static str, Row { cursor, proposal }: &Row) -> Result<Stateme
         .bind(serde_json::to_vec(proposal)?)
         .bind(tracked.map(|ticket| ticket.backend.clone()))
         .bind(tracked.map(|ticket| ticket.place.clone()))
+        .bind(i64::from(proposal.purged_at.is_some()))
         .bind(cursor.seq))
 }
 

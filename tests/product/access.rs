@@ -89,7 +89,11 @@ impl Reviewer {
             return;
         }
         self.terminal.wait_for("> ");
-        self.terminal.press("\r", "a Approve").wait_for("· you");
+        self.terminal.press("\r", "a Approve");
+        // The smallest windows do not show the claim.
+        if self.terminal.look(|output| output.emulator.screen().size().0.get()) > 10 {
+            self.terminal.wait_for("· you");
+        }
     }
 
     #[track_caller]
@@ -279,6 +283,14 @@ fn scenarios_in_line_mode() {
 #[test]
 fn scenarios_in_line_mode_at_40_columns() {
     run_all(Way::Lines, 40);
+}
+
+#[test]
+fn the_cursor_is_on_the_choice_in_the_smallest_window() {
+    approves(&|home| Reviewer {
+        terminal: Terminal::start(&home.command(&[]), 40, 10),
+        way: Way::TabArrowsEnter,
+    });
 }
 
 #[test]

@@ -108,18 +108,22 @@ fn numbers_stay_with_the_rows_that_were_listed() {
     );
     let console = home.console(&["--plain"]);
     console.hear("10. Call demo.call with n 10; waiting");
+    let third = &home.list(&[])[2];
+    home.run(&["withdraw", text(&third["id"])]);
     expect(&console, "next", &["11. Call demo.call with n 11", "12. "]);
+    expect(&console, "next", &["End of the list."]);
     home.propose(&json!({"action": {"type": "urgent", "params": {}}}));
     console.hear("News: 1 new proposal");
     expect(
         &console,
         "open 2",
-        &["Effect: Call demo.call with n 2", "Time: waiting", "left.", "If ignored: expires"],
+        &["Effect: Call demo.call with n 2", "State: waiting", "left.", "If ignored: expires"],
     );
     expect(&console, "reject", &["6. Policy conflict"]);
     expect(&console, "message use staging", &["Message: use staging"]);
     expect(&console, "note ask ops", &["Note: ask ops"]);
-    expect(&console, "1", &["Rejected (wrong_target)", "12 pending. The list is renumbered"]);
+    expect(&console, "help", &["Message: use staging"]);
+    expect(&console, "1", &["Rejected (wrong_target)", "11 pending. The list is renumbered"]);
     expect(&console, "history", &["1. Call demo.call with n 2; rejected, decided by reviewer-1"]);
     expect(
         &console,
@@ -217,6 +221,7 @@ fn the_form_takes_options_dropped_items_empty_text_and_the_editor() {
     expect(&console, "drop 3", &["Dropped tags.0"]);
     expect(&console, "editor 4", &["becomes \"p<LF>q\""]);
     console.say("6");
+    console.send("Steps:\r1\r9\rsave\r").hear("several lines came at once");
     expect(&console, "\"\"", &["becomes (empty)"]);
     expect(&console, "save", &["Saved as revision 2", "Digest:", "Edited: by reviewer-1"]);
     assert_eq!(

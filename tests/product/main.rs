@@ -8,6 +8,7 @@
 )]
 
 mod access;
+mod audit;
 mod backends;
 mod cards;
 mod checks;
@@ -18,6 +19,7 @@ mod intake;
 mod line_mode;
 mod patches;
 mod peers;
+mod stats;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -150,3 +150,107 @@ fn the_likely_locks_are_the_ones_that_postgresql_takes() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs age"]
+fn age_opens_a_sealed_export_into_the_clear_one() {
+    let (home, _) = crate::audit::with_history();
+    run(&home, "age-keygen", &["-o", "key.txt"]);
+    let recipient = run(&home, "age-keygen", &["-y", "key.txt"]);
+    let sealed = home.run(&["audit", "export", "--seal", &recipient]).json_lines();
+    home.write("message", BASE64_STANDARD.decode(text(&sealed.last().unwrap()["age"])).unwrap());
+    assert_eq!(
+        run(&home, "age", &["-d", "-i", "key.txt", "message"]),
+        home.run(&["audit", "export"]).stdout
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn percentiles_are_those_of_percentile_cont() {
+    let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(95));
+    let mut records = String::from(
+        "action_class,decision,created_at,presented_at,opened_at,decided_at,executed_at\n",
+    );
+    for (class, size) in [
+        ("none decided", 9),
+        ("single", 1),
+        ("pair", 2),
+        ("twenty", 20),
+        ("twenty-one", 21),
+        ("large", 5000),
+    ] {
+        for _ in 0..size {
+            let is_rough = size > 21;
+            let decision = if class == "none decided" {
+                "expired"
+            } else {
+                ["allow", "deny", "expired", "auto"][random.usize(..if is_rough { 4 } else { 2 })]
+            };
+            let mut time = 1_798_000_000_000_000 + random.i64(..1 << 40).rem_euclid(1 << 40);
+            let times = [(); 5].map(|()| {
+                time += [
+                    0,
+                    random.i64(0..900_000_000),
+                    random.i64(0..9_000_000),
+                    -random.i64(1..5_000_000),
+                ][random.usize(..if is_rough { 4 } else { 3 })];
+                let zone = chrono::FixedOffset::east_opt(random.i32(-24..24) * 1800).unwrap();
+                let written = chrono::DateTime::from_timestamp_micros(time)
+                    .unwrap()
+                    .with_timezone(&zone)
+                    .to_rfc3339();
+                if is_rough && random.u8(..10) == 0 { String::new() } else { written }
+            });
+            records += &format!("{class},{decision},{}\n", times.join(","));
+        }
+    }
+    home.write("records.csv", records);
+    let by_person = "decision IN ('allow', 'deny')";
+    let spans = [
+        ("presentation_delay", "presented_at - created_at", "decision <> 'auto'"),
+        ("queue_wait", "opened_at - presented_at", by_person),
+        ("decision_time", "decided_at - opened_at", by_person),
+        ("execution_time", "executed_at - decided_at", by_person),
+        ("total_time", "decided_at - presented_at", by_person),
+    ];
+    let figures = spans.map(|(name, span, which)| {
+        let filter = format!("FILTER (WHERE {which} AND {span} >= '0')");
+        let percentile = |share| format!("percentile_cont({share}) WITHIN GROUP (ORDER BY extract(epoch FROM {span})::float8) {filter}");
+        format!("json_build_object('p50', {}, 'p95', {}, 'count', count(*) {filter}) AS {name}", percentile(0.5), percentile(0.95))
+    });
+    let backwards = spans.map(|(_, span, _)| format!("{span} < '0'")).join(" OR ");
+    let script = format!(
+        "CREATE TEMP TABLE r (class text, decision text, created_at timestamptz, presented_at timestamptz, opened_at timestamptz, decided_at timestamptz, executed_at timestamptz);\n\
+         \\copy r FROM records.csv CSV HEADER\n\
+         SELECT json_agg(c ORDER BY class COLLATE \"C\") FROM (SELECT class, count(*) FILTER (WHERE {backwards}) AS backwards, {} FROM r GROUP BY class) c;",
+        figures.join(", ")
+    );
+    home.write("script.sql", script);
+    let database = std::env::var("YEANAY_TEST_POSTGRES").unwrap();
+    let theirs: Vec<Value> = serde_json::from_str(&run(
+        &home,
+        "psql",
+        &["-qAt", "-v", "ON_ERROR_STOP=1", "-f", "script.sql", &database],
+    ))
+    .unwrap();
+    let ours = home.run(&["stats", "--from", "records.csv", "--json"]).json()["classes"].clone();
+    assert!(
+        theirs.len() == 6
+            && ours.as_array().unwrap().len() == 6
+            && ours[0]["backwards"].as_u64() > Some(1000)
+    );
+    for (ours, theirs) in ours.as_array().unwrap().iter().zip(&theirs) {
+        assert_eq!([&ours["class"], &ours["backwards"]], [&theirs["class"], &theirs["backwards"]]);
+        for (span, figure) in
+            spans.iter().flat_map(|(span, ..)| ["p50", "p95", "count"].map(|figure| (span, figure)))
+        {
+            let [a, b] = [ours, theirs].map(|class| class[span][figure].as_f64());
+            assert!(
+                a.zip(b).map_or(a == b, |(a, b)| (a - b).abs() < 1e-9),
+                "{} {span} {figure}: {a:?} and {b:?}",
+                ours["class"]
+            );
+        }
+    }
+}

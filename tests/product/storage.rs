@@ -8,7 +8,6 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
 use sqlx::{Connection as _, Executor as _};
-use yeanay::queue::{Administer as _, Engine, PolicyFile};
 
 use crate::call;
 use crate::support::{Background, Home, binary, text};
@@ -28,18 +27,16 @@ async fn hold_write_lock(home: &Home) -> SqliteConnection {
 }
 
 /// The bodies of the whole chain, or why it does not verify.
-async fn audit(home: &Home) -> Result<Vec<Value>, String> {
-    let queue = Engine::open(
-        &home.path("data"),
-        PolicyFile::open(home.path("policy.yaml")).unwrap(),
-        "test",
-    )
-    .await
-    .unwrap();
-    let mut bodies = Vec::new();
-    let verified = queue.verify(&mut |event| bodies.push(event.body)).await;
-    queue.close().await;
-    verified.map(|()| bodies).map_err(|error| error.to_string())
+fn audit(home: &Home) -> Result<Vec<Value>, String> {
+    match home.run(&["audit", "verify"]) {
+        verified if verified.code == 0 => Ok(home
+            .run(&["audit", "export"])
+            .json_lines()
+            .iter()
+            .map(|line| line["body"].clone())
+            .collect()),
+        broken => Err(broken.stderr),
+    }
 }
 
 fn many(count: usize) -> String {
@@ -71,7 +68,7 @@ async fn of_sixteen_racing_decisions_one_wins_and_the_rest_learn_who() {
         15,
         "{results:?}"
     );
-    assert_eq!(audit(&home).await.unwrap().len(), 2);
+    assert_eq!(audit(&home).unwrap().len(), 2);
 }
 
 #[tokio::test]
@@ -122,7 +119,7 @@ async fn every_acknowledged_proposal_survives_kill_9() {
     let listed = home.run(&["list"]).stdout;
     let stored: HashSet<_> = listed.lines().skip(1).map(|line| line[..12].to_owned()).collect();
     assert!(acknowledged.len() > 3000 && acknowledged.is_subset(&stored));
-    assert_eq!(audit(&home).await.unwrap().len(), stored.len());
+    assert_eq!(audit(&home).unwrap().len(), stored.len());
 }
 
 #[tokio::test]
@@ -139,8 +136,7 @@ async fn a_disk_that_takes_no_more_gives_an_error_and_no_false_success() {
         ],
     );
     let outcome = Background::start(limited).finish().expect(1, "queue.db: the disk");
-    let (acknowledged, stored) =
-        (outcome.stdout.lines().count(), audit(&home).await.unwrap().len());
+    let (acknowledged, stored) = (outcome.stdout.lines().count(), audit(&home).unwrap().len());
     assert!(
         0 < acknowledged && acknowledged == stored && stored < 20_000,
         "{acknowledged} acknowledged, {stored} stored"
@@ -171,7 +167,7 @@ async fn every_change_is_an_event_that_says_who_saw_what_under_which_rule() {
     home.redeem(&edited, &edited["action"]).expect(0, "");
     home.run(&["report", text(&proposal["id"]), "--status", "failed"]).expect(0, "");
 
-    let events = audit(&home).await.unwrap();
+    let events = audit(&home).unwrap();
     assert!(
         events
             .iter()
@@ -196,7 +192,7 @@ async fn every_change_is_an_event_that_says_who_saw_what_under_which_rule() {
 }
 
 #[tokio::test]
-async fn tampering_breaks_the_chain() {
+async fn the_store_refuses_tampering_and_forcing_it_breaks_the_chain() {
     for (tampering, event) in [
         (
             "UPDATE bodies SET body = CAST(replace(CAST(body AS TEXT), 'proposed', 'approved') AS BLOB) WHERE event = 2",
@@ -209,17 +205,26 @@ async fn tampering_breaks_the_chain() {
         ("UPDATE events SET at = at + 1 WHERE seq = 1", 1),
         ("DELETE FROM events WHERE seq = 2", 2),
         ("DELETE FROM events WHERE seq = 3", 3),
+        ("DELETE FROM bodies WHERE event = 2", 2),
+        ("DELETE FROM payloads WHERE event = 3", 3),
+        (
+            "REPLACE INTO events SELECT seq, at, proposal, 'approved', body_hash, payload_hash, hash FROM events WHERE seq = 2",
+            2,
+        ),
     ] {
         let home = Home::new();
         let proposals = home.run_with(&["propose", "-", "--json"], many(3)).json_lines();
         let mut connection = connect(&home).await;
+        let refusal = connection.execute(tampering).await.unwrap_err().to_string();
+        assert!(refusal.contains("only grows") || refusal.contains("logged purge"), "{refusal}");
+        let guards = "SELECT group_concat('DROP TRIGGER ' || name, ';') FROM sqlite_schema WHERE type = 'trigger'";
+        let drop_guards: String =
+            sqlx::query_scalar(guards).fetch_one(&mut connection).await.unwrap();
+        connection.execute(sqlx::AssertSqlSafe(drop_guards)).await.unwrap();
         connection.execute(tampering).await.unwrap();
         connection.close().await.unwrap();
-        assert!(
-            audit(&home).await.unwrap_err().contains(&format!("breaks at event {event}")),
-            "{tampering}"
-        );
-        if tampering.contains("payloads") {
+        assert!(audit(&home).unwrap_err().contains(&format!("event {event} ")), "{tampering}");
+        if tampering.contains("UPDATE payloads") {
             home.approve(&proposals[1]).expect(1, "does not match its digest");
         }
     }

@@ -1,7 +1,6 @@
 //! Times the release binary beside its peers, in a 120×40 pseudo-terminal, and prints a table.
 //!
-//! `cargo bench --bench speed [-- queue wake patch line scale]`. It needs Linux, and fzf, tig,
-//! delta, less, bat and lazygit on the path.
+//! `.ci/speed [GROUP…]` provides the peers and runs it. It needs Linux.
 
 #![allow(
     clippy::unwrap_used,
@@ -11,6 +10,7 @@
 )]
 
 mod cards;
+mod history;
 mod measure;
 mod queue;
 #[path = "../support/mod.rs"]
@@ -18,12 +18,14 @@ mod support;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 5] = [
+    let groups: [(&str, fn()); 7] = [
         ("queue", queue::long_queue),
         ("wake", queue::wake_ups),
         ("patch", cards::long_patch),
         ("line", cards::long_line),
         ("scale", cards::scaling),
+        ("stats", history::statistics),
+        ("audit", history::verification),
     ];
     println!("| Work | yeanay | Peer | Peer ÷ yeanay |\n|---|---|---|---|");
     for (_, run) in groups

@@ -20,6 +20,15 @@ pub fn ms(from: Instant, to: Instant) -> f64 {
     to.duration_since(from).as_secs_f64() * 1e3
 }
 
+/// A command's output, and how long it took.
+pub fn timed(mut command: std::process::Command) -> (String, f64) {
+    let started = Instant::now();
+    let output = command.output().unwrap();
+    let took = ms(started, Instant::now());
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    (String::from_utf8(output.stdout).unwrap(), took)
+}
+
 pub fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() * percent).div_ceil(100) - 1]

@@ -56,10 +56,7 @@ pub fn long_queue() {
         "actions: {payment.refund: {effect: 'Refund {amount} on order {order}', schema: {required: [order]}}}",
     );
     home.write("in.jsonl", (0..PENDING).map(proposal).collect::<String>());
-    let timed = |args: &[&str]| {
-        let started = Instant::now();
-        (home.run(args).expect(0, "").stdout, ms(started, Instant::now()))
-    };
+    let timed = |args: &[&str]| timed(home.command(args));
     report("`propose` 100,000 from a file", "ms", timed(&["propose", "in.jsonl"]).1, None);
     report("`list --json`, 100,000 pending", "ms", timed(&["list", "--json"]).1, None);
     let (rows, took) = timed(&["list"]);

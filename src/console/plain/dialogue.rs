@@ -1,7 +1,7 @@
 //! What has been said so far, and so what is to be said next.
 
-use super::{help, questions, reading};
-use crate::card::clock::brief;
+use super::{figures, help, questions, reading};
+use crate::card::clock::in_words;
 use crate::card::document::Role;
 use crate::card::spoken::without_symbols;
 use crate::console::health;
@@ -9,6 +9,7 @@ use crate::console::message::{News, Shown};
 use crate::console::state::{Layer, Phase, State};
 use crate::model::proposal::State as Stage;
 use crate::model::time::Period;
+use crate::queue::Cursor;
 
 pub const ROWS_A_PAGE: usize = 10;
 
@@ -17,6 +18,8 @@ pub const ROWS_A_PAGE: usize = 10;
 pub enum Topic {
     /// The page of the list that starts at the selected row.
     List,
+    /// The page after the last row that was heard.
+    ListOnward,
     Card,
     Diff,
     /// The next page of the card.
@@ -26,6 +29,7 @@ pub enum Topic {
     Match,
     Deadline,
     Status,
+    Latency,
     Help,
     /// The open menu, form or list of files, from this item on.
     Question(usize),
@@ -40,9 +44,9 @@ pub struct Dialogue {
     pub notices: Vec<String>,
     pub news: News,
     pub(super) topic: Option<Topic>,
-    /// The ids behind the numbers of the last list, and the first number's index. Arrivals do not move them.
+    /// The ids behind the numbers of the last list. Arrivals do not move them.
     pub(super) numbered: Vec<String>,
-    pub(super) first_numbered: usize,
+    pub(super) last_heard: Option<Cursor>,
     /// Where the next page of the card, form or list of files starts.
     pub(super) next_line: usize,
     pub(super) next_item: usize,
@@ -66,13 +70,15 @@ impl Dialogue {
         }
     }
 
-    pub fn prompt(state: &State) -> &'static str {
+    pub fn prompt(&self, state: &State) -> &'static str {
         match &state.layer {
             Some(Layer::Menu(menu)) => menu.intent.name(),
             Some(Layer::Form(form)) if form.typing.is_some() => "value",
+            Some(Layer::Form(_)) if self.choosing.is_some() => "option",
             Some(Layer::Form(_)) => "edit",
             Some(Layer::Picker(_)) => "files",
             _ if state.open.is_some() => "card",
+            _ if state.latency.is_some() => "latency",
             _ if state.list.view == crate::queue::View::Pending => "queue",
             _ => "history",
         }
@@ -82,6 +88,7 @@ impl Dialogue {
     pub fn can_answer(&self, state: &State) -> bool {
         let is_loaded = match &state.open {
             Some(_) => state.open_card().is_some_and(|card| !card.outdated),
+            None if state.latency.as_ref().is_some_and(|view| view.report.is_none()) => false,
             None => state.outage.is_some() || state.list.is_loaded() && state.totals.is_some(),
         };
         is_loaded
@@ -105,6 +112,7 @@ impl Dialogue {
         let mut lines: Vec<_> =
             self.notices.drain(..).map(|notice| without_symbols(&notice)).collect();
         lines.dedup();
+        self.choosing.take_if(|_| !matches!(state.layer, Some(Layer::Form(_))));
         if std::mem::replace(&mut self.told_outage, state.outage.is_some())
             != state.outage.is_some()
         {
@@ -137,9 +145,14 @@ impl Dialogue {
                         .filter(|line| !line.is_empty()),
                 );
             }
-            (Some(Topic::List), None) => lines.extend(self.list(state)),
+            (Some(Topic::Latency | Topic::List), None) if let Some(view) = &state.latency => {
+                lines.extend(figures::lines(state, view))
+            }
+            (Some(topic @ (Topic::List | Topic::ListOnward)), None) => {
+                lines.extend(self.list(state, topic == Topic::ListOnward))
+            }
             (Some(Topic::Deadline), Some(card)) => {
-                lines.push(format!("Time: {}.", reading::standing(state, &card.proposal)))
+                lines.push(reading::standing(state, &card.proposal))
             }
             (Some(Topic::Question(from)), Some(card)) => {
                 lines.extend(questions::ask(self, state, card, from, page))
@@ -184,33 +197,41 @@ impl Dialogue {
             Period(proposal.terms.expires_in.0 / 4).min(Period::minutes(1)),
         );
         (left <= margin).then(|| {
-            format!("Expires in {}, and then nothing runs. This is the only warning.", brief(left))
+            format!(
+                "Expires in {}, and then nothing runs. This is the only warning.",
+                in_words(left)
+            )
         })
     }
 
-    fn list(&mut self, state: &State) -> Vec<String> {
+    fn list(&mut self, state: &State, onward: bool) -> Vec<String> {
+        let selected = state.list.row(state.list.selected).map(|row| row.cursor);
+        if onward && selected <= self.last_heard {
+            return vec!["End of the list.".into()];
+        }
+        if !onward {
+            self.numbered.clear();
+        }
+        let first_number = self.numbered.len() + 1;
         self.number_from(state, state.list.selected);
         self.news = News::default();
-        reading::list(state, self.first_numbered)
+        reading::list(state, first_number)
     }
 
     fn renumber(&mut self, state: &State) -> String {
-        self.number_from(state, state.list.selected / ROWS_A_PAGE * ROWS_A_PAGE);
-        let next = state.list.row(state.list.selected).map(|row| {
-            format!(
-                " The list is renumbered; next is {}: {}",
-                state.list.selected + 1,
-                row.proposal.headline.effect
-            )
+        self.numbered.clear();
+        self.number_from(state, state.list.selected);
+        let next = state.list.row(state.list.selected);
+        let next = next.map(|row| {
+            format!(" The list is renumbered; next is 1: {}", row.proposal.headline.effect)
         });
         format!("{}{}", reading::totals(state), next.unwrap_or_default())
     }
 
-    /// Numbers on earlier pages stay valid.
     fn number_from(&mut self, state: &State, first: usize) {
-        self.numbered.resize(first, String::new());
-        let rows = (first..first + ROWS_A_PAGE).map_while(|index| state.list.row(index));
-        self.numbered.extend(rows.map(|row| row.proposal.id.clone()));
-        self.first_numbered = first;
+        for row in (first..first + ROWS_A_PAGE).map_while(|index| state.list.row(index)) {
+            self.numbered.push(row.proposal.id.clone());
+            self.last_heard = Some(row.cursor);
+        }
     }
 }

@@ -3,7 +3,8 @@
 use crate::console::intent::Intent;
 use crate::console::state::{Layer, State};
 
-const ANYWHERE: [&str; 3] = [
+const ANYWHERE: [&str; 4] = [
+    "latency: times against budgets, and findings",
     "status: the queue's totals, and each backend's health",
     "help: these words",
     "quit: end the console",
@@ -11,7 +12,7 @@ const ANYWHERE: [&str; 3] = [
 const ON_LIST: [&str; 6] = [
     "list: what is pending, most urgent first",
     "open N: read the card with that number, and claim it",
-    "next, previous: another page of the list",
+    "next: the next page of the list",
     "search TEXT: list only what holds these words",
     "history: what has been decided or has ended",
     "back: clear the search, or leave the history",
@@ -27,7 +28,7 @@ const ON_CARD: [&str; 8] = [
     "list, open N: leave it for the list, or for another card",
 ];
 /// Their words are their names in a keymap.
-const INTENTS: [Intent; 14] = [
+const INTENTS: [Intent; 15] = [
     Intent::Approve,
     Intent::Reject,
     Intent::Edit,
@@ -41,6 +42,7 @@ const INTENTS: [Intent; 14] = [
     Intent::Whitespace,
     Intent::Raw,
     Intent::Changes,
+    Intent::Timeline,
     Intent::ExportTargets,
 ];
 const IN_FORM: [&str; 6] = [
@@ -58,11 +60,18 @@ const IN_FILES: [&str; 4] = [
     "back: return to the card",
 ];
 
+const ON_LATENCY: [&str; 3] = [
+    "N: a class's figures and slowest requests, or a request's timeline",
+    "window 1h, window 30d, window all: choose the period",
+    "back, list: go up, or to the queue",
+];
+
 pub fn lines(state: &State) -> Vec<String> {
     let (intents, words): (&[Intent], &[&str]) = match &state.layer {
         Some(Layer::Form(_)) => (&[], &IN_FORM),
         Some(_) => (&[], &IN_FILES),
         None if state.open.is_some() => (&INTENTS, &ON_CARD),
+        None if state.latency.is_some() => (&[], &ON_LATENCY),
         None => (&[], &ON_LIST),
     };
     let intents = intents

@@ -1,6 +1,6 @@
 //! Turns a typed line into orders, and notes what it asked to hear.
 
-use super::dialogue::{Dialogue, ROWS_A_PAGE, Topic};
+use super::dialogue::{Dialogue, Topic};
 use crate::card::document::Role;
 use crate::console::form::{Form, Input};
 use crate::console::intent::Intent;
@@ -50,16 +50,22 @@ impl Dialogue {
         if orders.is_empty() { vec![Order::Nothing] } else { orders }
     }
 
+    /// Pasted lines would be taken for a value, and then for commands.
+    pub fn refuse_paste(&mut self) {
+        self.topic = Some(Topic::Remark("Ignored: several lines came at once. For a value of several lines, type an empty line, then editor and its number.".into()));
+    }
+
     fn understand(&mut self, state: &State, words: &Words) -> Heard {
         match (&state.layer, &*words.first) {
             (Some(Layer::Form(form)), _) if form.typing.is_some() || self.choosing.is_some() => {
                 self.value(form, words)
             }
             (_, "quit" | "exit") => (vec![Order::Do(Intent::Quit)], None),
+            (Some(Layer::Menu(_)), "help" | "?") => (Vec::new(), Some(Topic::Question(0))),
+            (_, "status" | "backends") => (Vec::new(), Some(Topic::Status)),
             (Some(Layer::Menu(menu)), _) => self.in_menu(menu, words),
             (_, "") => (Vec::new(), None),
             (_, "help" | "?") => (Vec::new(), Some(Topic::Help)),
-            (_, "status" | "backends") => (Vec::new(), Some(Topic::Status)),
             (Some(_), "back" | "cancel") => (
                 vec![Order::Do(Intent::Back)],
                 Some(Topic::Remark("Closed, with nothing changed.".into())),
@@ -84,9 +90,17 @@ impl Dialogue {
                     Some(Topic::List),
                 )
             }
+            (_, "latency") => {
+                (vec![Order::Latency(crate::console::update::latency::WEEK)], Some(Topic::Latency))
+            }
+            _ if let (Some(view), None) = (&state.latency, &state.open) => {
+                let number = if words.first == "open" { words.rest } else { words.whole };
+                super::figures::hear(view, &words.first, words.rest, index(number))
+                    .unwrap_or_else(unknown)
+            }
             (_, "open") => self.open(words.rest),
             _ if state.open.is_some() => self.on_card(state, words),
-            _ => self.on_list(state, words),
+            _ => self.on_list(words),
         }
     }
 
@@ -97,17 +111,15 @@ impl Dialogue {
         }
     }
 
-    fn on_list(&self, state: &State, words: &Words) -> Heard {
+    fn on_list(&self, words: &Words) -> Heard {
         let filter =
             |text: &str| (vec![Order::Filter(text.into()), Order::SelectRow(0)], Some(Topic::List));
-        let page = |first| (vec![Order::SelectRow(first)], Some(Topic::List));
         match &*words.first {
             "search" | "filter" => filter(words.rest),
-            "next" | "more" if self.first_numbered + ROWS_A_PAGE < state.list.total() => {
-                page(self.first_numbered + ROWS_A_PAGE)
-            }
-            "next" | "more" => remark("End of the list."),
-            "previous" => page(self.first_numbered.saturating_sub(ROWS_A_PAGE)),
+            "next" | "more" => (
+                self.last_heard.map(Order::SelectAfter).into_iter().collect(),
+                Some(Topic::ListOnward),
+            ),
             "back" => (vec![Order::Do(Intent::Back), Order::SelectRow(0)], Some(Topic::List)),
             _ if index(words.whole).is_some() => self.open(words.whole),
             first
@@ -127,7 +139,8 @@ impl Dialogue {
         let intent = match (&*words.first, words.rest) {
             ("search", "") => return remark("Type search and the text to look for."),
             ("search", text) => return (vec![Order::Search(text.into())], Some(Topic::Match)),
-            ("card", "") => return (if has_face { back() } else { Vec::new() }, Some(Topic::Card)),
+            ("card", "") => return (vec![Order::CloseFace], Some(Topic::Card)),
+            ("back", "") if state.latency.is_some() => return (back(), Some(Topic::Latency)),
             ("back", "") if has_face => {
                 return (back(), Some(Topic::Remark("Back on the card.".into())));
             }
@@ -146,7 +159,7 @@ impl Dialogue {
             Ok(Intent::NextFile | Intent::PreviousFile) => Some(Topic::Part(Role::Heading)),
             Ok(Intent::NextHunk | Intent::PreviousHunk) => Some(Topic::Part(Role::Hunk)),
             Ok(Intent::NextMatch | Intent::PreviousMatch) => Some(Topic::Match),
-            Ok(Intent::Raw | Intent::Changes) => Some(Topic::Card),
+            Ok(Intent::Raw | Intent::Changes | Intent::Timeline) => Some(Topic::Card),
             Ok(Intent::TakeOver) => Some(Topic::Deadline),
             Ok(Intent::Whitespace) => Some(Topic::Remark(format!(
                 "Indents are {} named.",
@@ -183,6 +196,9 @@ impl Dialogue {
                 self.saving = !form.assignments().is_empty();
                 (vec![Order::Save], Some(Topic::Entry(form.selected)))
             }
+            ("drop", Some(at), _) if form.entries[at].dropped.is_none() => {
+                remark("Only an item of a list can be dropped.")
+            }
             ("drop", Some(at), _) => act(at, Intent::Drop),
             ("editor", Some(at), _) => act(at, Intent::Editor),
             (.., Some(at)) if matches!(form.entries[at].input, Input::Choice(_)) => {
@@ -198,7 +214,13 @@ impl Dialogue {
         let (topic, choosing) = (Some(Topic::Entry(form.selected)), self.choosing.take());
         let order = match (&form.entry().input, words.whole) {
             (Input::Choice(options), typed) if choosing.is_some() => {
-                index(typed).filter(|at| *at < options.len()).map_or(Order::Nothing, Order::Option)
+                match index(typed).filter(|at| *at < options.len()) {
+                    Some(option) => Order::Option(option),
+                    None if typed.is_empty() => Order::Nothing,
+                    None => {
+                        return remark("That is none of the options, so the value is unchanged.");
+                    }
+                }
             }
             (_, "") => Order::Do(Intent::Back),
             (Input::Json, typed) => Order::Value(typed.into()),

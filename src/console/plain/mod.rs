@@ -1,6 +1,7 @@
 //! Line mode: the same state and update as the full screen, as a dialogue that only appends.
 
 mod dialogue;
+mod figures;
 mod help;
 mod keyboard;
 mod listen;
@@ -12,6 +13,8 @@ use std::io::{self, Write as _};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use self::dialogue::Dialogue;
@@ -45,6 +48,7 @@ pub async fn run(
 ) -> io::Result<()> {
     let (effects, mut messages) = Effects::start(queue);
     let mut endings = Endings::listen()?;
+    let mut continues = signal(SignalKind::from_raw(Signal::CONT.as_raw()))?;
     let (dialogue, keyboard) = (Dialogue::new(&state), Keyboard::open()?);
     let mut console = Console {
         state,
@@ -89,9 +93,14 @@ pub async fn run(
                         biased;
                         _ = endings.next() => return print(&[], "\n"),
                         line = console.keyboard.next(), if listens => match line? {
-                            Some(line) => console.hear(&line),
+                            Some(line) => console.hear(&line)?,
                             None => return print(&[], "\n"),
                         },
+                        // The terminal dropped what was half typed when the process was stopped.
+                        _ = continues.recv() => {
+                            console.keyboard.discard()?;
+                            console.answering = Some(Instant::now());
+                        }
                         () = tokio::time::sleep(until_tick) => console.send(Message::Tick),
                         Ok(()) = backends.changed() => console.send(Message::Backends(backends.borrow_and_update().clone())),
                         Some(message) = messages.recv() => console.send(message),
@@ -114,11 +123,16 @@ impl Console {
         self.dialogue.notices.extend(self.state.notice.take().map(|notice| notice.string));
     }
 
-    fn hear(&mut self, line: &[u8]) {
+    fn hear(&mut self, line: &[u8]) -> io::Result<()> {
         self.answering = Some(Instant::now());
+        if self.dialogue.prompt(&self.state) == "value" && self.keyboard.is_typing()? {
+            self.dialogue.refuse_paste();
+            return self.keyboard.discard();
+        }
         for order in self.dialogue.hear(&self.state, line) {
             self.send(Message::Order(order));
         }
+        Ok(())
     }
 
     /// Answers the last line once its work is done. At the prompt, tells news unless something is half typed.
@@ -140,7 +154,7 @@ impl Console {
         }
         let (lines, shown) = self.dialogue.speak(&self.state, page_length());
         print(&[], lead)?;
-        print(&lines, &format!("{}> ", Dialogue::prompt(&self.state)))?;
+        print(&lines, &format!("{}> ", self.dialogue.prompt(&self.state)))?;
         self.answering = None;
         self.send(Message::Drawn(shown));
         Ok(())

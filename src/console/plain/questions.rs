@@ -105,7 +105,13 @@ pub fn after_edit(dialogue: &Dialogue, state: &State, at: usize) -> Vec<String> 
     let mut lines: Vec<_> = error.iter().map(|error| format!("Refused: {error}")).collect();
     match (&entries[at].input, typing) {
         (_, Some(_)) => {
-            lines.push(format!("Now {}", entry(form.entry())));
+            let (entry, place) = (form.entry(), path(&form.entry().pointer));
+            lines.push(format!(
+                "Now {place}: {}",
+                entry
+                    .shown(if error.is_some() { entry.old.as_ref() } else { entry.value() })
+                    .string
+            ));
             lines.push(
                 "Type the new value, or \"\" for empty text. An empty line keeps the old one."
                     .into(),

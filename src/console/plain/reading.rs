@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::dialogue::{Dialogue, ROWS_A_PAGE, Topic};
-use crate::card::clock::brief;
+use crate::card::clock::in_words;
 use crate::card::document::{Document, Role};
 use crate::card::spoken::{self, without_symbols};
 use crate::card::text::{count, grouped, name, quoted};
@@ -30,14 +30,15 @@ pub fn totals(state: &State) -> String {
     )
 }
 
-pub fn list(state: &State, first: usize) -> Vec<String> {
-    let list = &state.list;
+/// A page from the selected row on.
+pub fn list(state: &State, first_number: usize) -> Vec<String> {
+    let (list, first) = (&state.list, state.list.selected);
     let mut lines = vec![match list.view {
         View::Pending => totals(state),
         View::History => "History: latest first.".into(),
     }];
     if !list.filter.text().is_empty() {
-        let how = if list.page.as_ref().is_some_and(|page| page.loose) {
+        let how = if list.page.as_ref().is_some_and(|page| page.loose && page.total > 0) {
             "hold only the letters of"
         } else {
             "match"
@@ -49,7 +50,7 @@ pub fn list(state: &State, first: usize) -> Vec<String> {
         ));
     }
     let rows = (first..first + ROWS_A_PAGE)
-        .map_while(|index| Some((index + 1, &list.row(index)?.proposal)));
+        .map_while(|index| Some((index - first + first_number, &list.row(index)?.proposal)));
     lines.extend(rows.map(|(number, proposal)| {
         let environment =
             proposal.headline.environment.as_deref().map(|place| format!("; {}", name(place)));
@@ -71,9 +72,9 @@ pub fn list(state: &State, first: usize) -> Vec<String> {
 fn brief_standing(state: &State, proposal: &Proposal) -> String {
     let standing = match proposal.state {
         Stage::Pending if proposal.budget_ends_at() <= state.clock.now => {
-            format!("over budget, waiting {}", state.clock.age(proposal.created_at))
+            format!("over budget, waiting {}", in_words(state.clock.now - proposal.created_at))
         }
-        Stage::Pending => format!("waiting {}", state.clock.age(proposal.created_at)),
+        Stage::Pending => format!("waiting {}", in_words(state.clock.now - proposal.created_at)),
         other => format!(
             "{other}{}",
             proposal
@@ -93,17 +94,15 @@ fn brief_standing(state: &State, proposal: &Proposal) -> String {
 
 /// With the budget and the deadline.
 pub fn standing(state: &State, proposal: &Proposal) -> String {
-    let (clock, standing) = (&state.clock, brief_standing(state, proposal));
+    let (standing, budget) = (brief_standing(state, proposal), in_words(proposal.terms.budget));
+    let read_only = state.rival(proposal).map_or("", |_| " It is read-only until you take over.");
     match proposal.expires_at {
-        _ if proposal.state != Stage::Pending => standing,
+        _ if proposal.state != Stage::Pending => format!("State: {standing}."),
         Some(at) => format!(
-            "{standing}; budget {}; {} left",
-            brief(proposal.terms.budget),
-            brief(at - clock.now)
+            "State: {standing}; budget {budget}; {} left.{read_only}",
+            in_words(at - state.clock.now)
         ),
-        None => {
-            format!("{standing}; budget {}; it does not expire here", brief(proposal.terms.budget))
-        }
+        None => format!("State: {standing}; budget {budget}; it does not expire here.{read_only}"),
     }
 }
 
@@ -135,29 +134,29 @@ impl Dialogue {
                 roles.contains(&document.lines()[*at].role) && !document.lines()[*at].continues
             })
         };
-        self.follows_matches = *topic == Topic::Match;
+        self.follows_matches = *topic == Topic::Match && pager.current_match().is_some();
         let (start, limit) = match topic {
             Topic::Card if card.face.is_none() => {
                 lines.extend(read_back(card));
-                lines.push(format!("Time: {}.", standing(state, &card.proposal)));
+                lines.push(format!(
+                    "Id: {}, of type {}",
+                    card.proposal.id, card.proposal.action_type
+                ));
+                lines.push(standing(state, &card.proposal));
                 (0, find(0, &[Role::Heading]))
             }
             Topic::Card => (0, None),
-            Topic::Diff => match find(0, &[Role::Hunk]) {
-                Some(hunk) => {
-                    lines.push(format!("Diff: {}.", spoken::totals(document)));
-                    (
-                        (0..hunk)
-                            .rfind(|at| document.lines()[*at].role == Role::Heading)
-                            .unwrap_or(hunk),
-                        None,
-                    )
-                }
-                None => {
-                    lines.push("No diff on this card.".into());
-                    (find(0, &[Role::Heading])?, None)
-                }
-            },
+            Topic::Diff => {
+                let start = find(0, &[Role::Heading, Role::Hunk]);
+                lines.push(match (document.has_diff(), start) {
+                    (true, _) => format!("Diff: {}.", spoken::totals(document)),
+                    (false, Some(_)) => {
+                        "Diff: no lines change. These are the card's details.".into()
+                    }
+                    (false, None) => "No diff on this card.".into(),
+                });
+                (start?, None)
+            }
             Topic::More => (self.next_line.min(length), None),
             Topic::Part(role)
                 if document

@@ -92,7 +92,14 @@ fn alert(state: &State, card: &CardView) -> Option<Text> {
         .rival(&card.proposal)
         .map(|rival| Text::new(Tone::Warning, format!("read-only: {rival} holds it")));
     let face = card.face.as_ref().map(|(face, _)| {
-        Text::new(Tone::Strong, if *face == Face::Raw { "raw view" } else { "changes view" })
+        Text::new(
+            Tone::Strong,
+            match face {
+                Face::Raw => "raw view",
+                Face::Changes => "changes view",
+                Face::Timeline => "timeline",
+            },
+        )
     });
     [dangers, read_only, face].into_iter().flatten().reduce(|all, next| all.quiet(" · ").then(next))
 }

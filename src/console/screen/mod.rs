@@ -4,6 +4,7 @@ mod bars;
 mod canvas;
 mod card;
 mod form;
+mod latency;
 mod list;
 mod menu;
 mod notices;
@@ -67,6 +68,8 @@ pub(super) fn draw(
         && state.open_card().is_some_and(|card| card.pager().document.has_diff());
     let (list_area, card_area) =
         match (screen.width >= WIDE_ENOUGH_FOR_TWO_PANES && !two_sides, &state.open) {
+            (_, None) if state.latency.is_some() => (None, None),
+            (_, Some(_)) if state.latency.is_some() => (None, Some(main)),
             (true, _) if state.list.total() > 0 || state.open.is_some() => {
                 let width = (screen.width / 8 * 3).min(54);
                 (
@@ -94,11 +97,15 @@ pub(super) fn draw(
         )),
         _ => None,
     };
-    let mut shown = Shown {
-        list: list_area.map(|area| list::draw(&mut canvas, area, state)),
-        body: card_area.and_then(|area| card::draw(&mut canvas, area, state)),
-        menu_scroll: 0,
-    };
+    let mut shown =
+        Shown {
+            list: list_area.map(|area| list::draw(&mut canvas, area, state)),
+            body: card_area.and_then(|area| card::draw(&mut canvas, area, state)),
+            menu_scroll: 0,
+            latency_scroll: state.latency.as_ref().filter(|_| state.open.is_none()).map(|view| {
+                latency::panel(state, view, canvas.inner(main)).draw(&mut canvas, main)
+            }),
+        };
     if let Some(panel) = panel {
         shown.menu_scroll = panel.draw(&mut canvas, focus_area);
         // What a panel may cover does not count as having been on screen.

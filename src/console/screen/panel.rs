@@ -22,6 +22,10 @@ pub struct Panel {
     /// The key that scrolls, for when no focus does.
     pub scroll_key: String,
     pub cursor: Option<Cursor>,
+    /// It takes its whole area, however little it holds.
+    pub fills: bool,
+    /// Rows of `middle` that are passed over before `scroll` counts.
+    pub skipped: usize,
 }
 
 /// A row of one part, and a column.
@@ -60,7 +64,7 @@ impl Panel {
         let shown = if overflows { fits.saturating_sub(1) } else { self.middle.len() };
         let scroll = match &self.focus {
             Some(focus) => (focus.end + shown / 2).saturating_sub(shown).min(focus.start),
-            None => self.scroll,
+            None => self.skipped + self.scroll,
         }
         .min(self.middle.len() - shown);
 
@@ -68,8 +72,11 @@ impl Panel {
             as u16
             + (area.height - room as u16);
         // With no border to set it apart, the panel takes the whole pane.
-        let area =
-            if canvas.framed { Rect { y: area.bottom() - height, height, ..area } } else { area };
+        let area = if canvas.framed && !self.fills {
+            Rect { y: area.bottom() - height, height, ..area }
+        } else {
+            area
+        };
         canvas.clear(area);
         let inner = canvas.pane(area, &self.title, true);
         let hidden = [
@@ -93,7 +100,11 @@ impl Panel {
                 .checked_sub(scroll)
                 .filter(|row| *row < shown)
                 .map(|row| (self.head.len() + row, column)),
-            Some(Cursor::Tail(row)) => Some((usize::from(inner.height).saturating_sub(row + 1), 0)),
+            Some(Cursor::Tail(row)) => Some((
+                (self.head.len() + shown + usize::from(more.is_some()) + self.tail.len())
+                    .saturating_sub(row + 1),
+                0,
+            )),
             None => None,
         };
         canvas.cursor = cursor
@@ -107,7 +118,7 @@ impl Panel {
             .chain(self.tail)
             .collect();
         canvas.rows(inner, &rows);
-        scroll
+        scroll.saturating_sub(self.skipped)
     }
 }
 

@@ -25,6 +25,12 @@ impl State {
             card.outdated |= card.detail.blocker.is_some();
         }
         self.keep_claim();
+        self.show_first_face();
+    }
+
+    fn show_first_face(&mut self) {
+        let is_loaded = self.open_card().is_some();
+        self.work.first_face.take_if(|_| is_loaded).inspect(|face| self.toggle_face(*face));
     }
 
     pub(super) fn close_card(&mut self) {
@@ -100,6 +106,7 @@ impl State {
         // It may have changed while it loaded, with no card yet to hear of it.
         self.effects.push(Effect::LoadProposal(id));
         if is_first {
+            self.show_first_face();
             self.keep_claim();
         }
     }
@@ -114,9 +121,10 @@ impl State {
         if proposal.version < card.proposal.version {
             return;
         }
+        let essentials =
+            |of: &Proposal| (of.digest, of.state, of.evidence, of.progress(), of.purged_at);
         let (before, built) = (&card.proposal, &card.detail.proposal);
-        card.outdated |= (proposal.digest, proposal.state, proposal.evidence, proposal.progress())
-            != (built.digest, built.state, built.evidence, built.progress());
+        card.outdated |= essentials(&proposal) != essentials(built);
         let news = if proposal.state != before.state {
             Some(format!("This proposal is now {}", proposal.story()))
         } else if let Some(edit) =
@@ -173,7 +181,8 @@ impl State {
     }
 
     pub(super) fn act_on_card(&mut self, intent: Intent) -> bool {
-        let (layout, height) = (self.layout, self.body_height);
+        let (layout, height, leads_back_to_latency) =
+            (self.layout, self.body_height, self.latency.is_some());
         let Some(card) = self.open_card_mut() else {
             if intent == Intent::Back {
                 self.close_card();
@@ -186,7 +195,7 @@ impl State {
             Intent::Edit => self.open_form(),
             Intent::TakeOver => self.take_over(),
             Intent::Back if card.pager().search.is_some() => card.pager_mut().search = None,
-            Intent::Back if card.face.is_some() => card.face = None,
+            Intent::Back if card.face.is_some() && !leads_back_to_latency => card.face = None,
             Intent::Back => self.close_card(),
             Intent::Select => {}
             Intent::Up => card.pager_mut().scroll(-1, &layout, height),
@@ -220,6 +229,7 @@ impl State {
             Intent::Files => self.show_parts(),
             Intent::Raw => self.toggle_face(Face::Raw),
             Intent::Changes => self.toggle_face(Face::Changes),
+            Intent::Timeline => self.toggle_face(Face::Timeline),
             Intent::ExportTargets => {
                 let detail = card.detail.clone();
                 self.effects.push(Effect::Export(detail));
@@ -251,6 +261,9 @@ impl State {
         let Some(card) = self.open_card_mut() else { return };
         if card.face.take_if(|(shown, _)| *shown == face).is_none() {
             let detail = card.detail.clone();
+            if face == Face::Raw && detail.proposal.state == Stage::Pending {
+                self.effects.push(Effect::Change(detail.proposal.id.clone(), Change::OpenRaw));
+            }
             self.effects.push(Effect::BuildFace(detail, face));
         }
     }

@@ -44,6 +44,13 @@ impl State {
             Ok(proposal) => {
                 // Another card may have been opened while this claim was on its way.
                 let moved_on = self.open.as_ref() != Some(&proposal.id);
+                if let Some(rival) = self
+                    .open_card()
+                    .and_then(|card| self.rival(&card.proposal))
+                    .filter(|_| !moved_on)
+                {
+                    self.say(Tone::Good, format!("You have taken this card over from {rival}."));
+                }
                 self.proposal_changed(*proposal);
                 if moved_on {
                     self.keep_claim();

@@ -219,6 +219,7 @@ impl State {
         let (digest, effect) = (proposal.digest.short(), &proposal.headline.effect);
         self.say(Tone::Good, format!("{verdict} {digest}{}: {effect}", onward.unwrap_or_default()));
         self.list.remove(&proposal.id);
+        self.load_totals();
         if proposal.is_tracked() {
             // The mirror may already have moved it on.
             self.effects.push(Effect::LoadProposal(proposal.id.clone()));

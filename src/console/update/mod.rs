@@ -5,6 +5,7 @@ mod card;
 mod claim;
 mod edit;
 mod keys;
+pub(super) mod latency;
 mod menu;
 mod news;
 mod orders;
@@ -70,7 +71,8 @@ impl State {
                 }
             }
             Message::Previewed(assignments, preview) => self.previewed(&assignments, preview),
-            Message::Done(Change::Release, _) => {}
+            Message::Latency(scope, report) => self.latency_loaded(scope, report),
+            Message::Done(Change::Release | Change::OpenRaw, _) => {}
             Message::Done(Change::Claim { .. }, result) => self.claimed(result),
             Message::Done(Change::Edit(..), result) => self.edit_saved(result),
             Message::Done(Change::Approve(_) | Change::Reject(..), result) => self.decided(result),
@@ -133,10 +135,14 @@ impl State {
             (_, Some(Layer::Search(_))) => return self.act_in_search(intent),
             (_, Some(Layer::Backends(_))) => return self.act_in_backends(intent),
             (Intent::Backends, None) => self.layer = Some(Layer::Backends(0)),
+            (Intent::Latency, None) if self.latency.is_none() || self.open.is_some() => {
+                self.show_latency(latency::WEEK)
+            }
             (Intent::Help, None) => self.show_help(),
             (Intent::NextControl, None) => return self.step_control(None, 1),
             (Intent::PreviousControl, None) => return self.step_control(None, -1),
             (_, None) if self.open.is_some() => return self.act_on_card(intent),
+            (_, None) if self.latency.is_some() => return self.act_on_latency(intent),
             (_, None) => return self.act_on_list(intent),
         }
         true
@@ -199,6 +205,7 @@ impl State {
         self.effects.push(Effect::Watch(version));
         self.list.refresh();
         self.load_totals();
+        self.load_latency(true);
         self.work.failed_card = None;
         let watched = self.card.iter().map(|card| &card.proposal).chain(&self.deliveries);
         self.effects.extend(watched.map(|proposal| Effect::LoadProposal(proposal.id.clone())));
@@ -219,6 +226,7 @@ impl State {
         self.advance_menu();
         self.warn_of_idle_claim();
         self.announce();
+        self.load_latency(false);
         if self.outage.is_some() {
             self.list.refresh();
             self.watch();
@@ -244,6 +252,9 @@ impl State {
             if grew && self.list.page.is_some() {
                 self.list.select(self.list.selected);
             }
+        }
+        if let (Some(latency), Some(scroll)) = (&mut self.latency, shown.latency_scroll) {
+            latency.scroll = scroll;
         }
         if let Some(Layer::Backends(scroll)) = &mut self.layer {
             *scroll = shown.menu_scroll;

@@ -18,12 +18,28 @@ impl State {
                 true => {}
                 false => self.say(Tone::Plain, "That does nothing here. Type help for what does."),
             },
-            (Order::Leave, _) => self.close_card(),
+            (Order::Leave, _) => {
+                self.close_card();
+                self.latency = None;
+            }
+            (Order::Latency(window), _) => self.show_latency(window),
+            (Order::Choose(at), None) => {
+                if let Some(latency) = &mut self.latency {
+                    *latency.request.as_mut().unwrap_or(&mut latency.class) = at;
+                    self.act(Intent::Select);
+                }
+            }
             (Order::Open(id), _) => {
                 self.close_card();
                 self.open_proposal(Some(id));
             }
-            (Order::SelectRow(index), _) => self.list.select(index),
+            (Order::CloseFace, _) => self.card.iter_mut().for_each(|card| card.face = None),
+            (Order::SelectRow(index), _) => {
+                // The list that is about to be heard tells the news itself.
+                self.work.news = Default::default();
+                self.list.select(index);
+            }
+            (Order::SelectAfter(cursor), _) => self.list.select_after(cursor),
             (Order::Filter(text), _) => {
                 self.list.filter = Field::new(text);
                 self.list.refilter();

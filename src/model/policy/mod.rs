@@ -26,6 +26,8 @@ use super::proposal::Source;
 use super::secrets::{self, MaskKey};
 use super::time::Period;
 
+const DEFAULT_BUDGET: Period = Period::minutes(10);
+
 /// The default has no rows, so every action is reviewed.
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -132,11 +134,28 @@ impl Policy {
             registered: self.file.actions.contains_key(action_type),
             effect: rules.effect.clone(),
             rollback: rules.rollback.clone(),
-            budget: rules.budget.unwrap_or(Period::minutes(10)),
+            budget: rules.budget.unwrap_or(DEFAULT_BUDGET),
             expires_in: rules.expires_in.unwrap_or(Period::minutes(30)),
             grant_lasts: rules.grant_lasts.unwrap_or(Period::minutes(5)),
             report_within: rules.report_within.unwrap_or(Period::minutes(60)),
         }
+    }
+
+    pub fn digest(&self) -> Option<Digest> {
+        self.digest
+    }
+
+    /// The shortest budget among the class's types.
+    pub fn budget_of_class(&self, class: &str) -> Period {
+        let of_class = self
+            .file
+            .actions
+            .iter()
+            .filter(|(name, rules)| rules.class.as_ref().unwrap_or(name) == class);
+        of_class
+            .map(|(_, rules)| rules.budget.unwrap_or(DEFAULT_BUDGET))
+            .min()
+            .unwrap_or(DEFAULT_BUDGET)
     }
 
     fn kind(&self, action_type: &str) -> Kind {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Attempt, Engine, find, off_thread};
+use crate::model::action::Action;
 use crate::model::checks::Subjects;
 use crate::model::detail::{Detail, blocker};
 use crate::model::policy::Policy;
@@ -37,15 +38,24 @@ impl Engine {
         Ok(details.await??)
     }
 
-    /// Also reads the action that the proposal replaced.
+    /// Also reads what became of the proposal before it, and that one's action if this replaced it.
     pub(super) async fn whole(&self, id: &str) -> Attempt<Detail> {
         let (mut snapshot, row) = self.read(id).await?;
         let mut detail = self.detail_of(&mut snapshot, &row).await?;
-        let replaced =
-            row.proposal.earlier.filter(|earlier| earlier.relation == Relation::Replaces);
-        if let (None, Some(replaced)) = (&detail.previous, replaced) {
-            let row = find(&mut snapshot, &replaced.id).await?;
-            detail.previous = Some(self.detail_of(&mut snapshot, &row).await?.action);
+        let Some(link) =
+            detail.proposal.earlier.as_mut().filter(|_| row.proposal.purged_at.is_none())
+        else {
+            return Ok(detail);
+        };
+        let earlier = find(&mut snapshot, &link.id).await?;
+        if earlier.proposal.state == link.state {
+            link.story = earlier.proposal.story_with_edits();
+        }
+        if link.relation == Relation::Replaces
+            && detail.previous.is_none()
+            && earlier.proposal.purged_at.is_none()
+        {
+            detail.previous = Some(self.detail_of(&mut snapshot, &earlier).await?.action);
         }
         Ok(detail)
     }
@@ -63,8 +73,11 @@ pub(super) fn assemble(
     policy: &Policy,
 ) -> store::Result<Detail> {
     let (mut actions, mut evidence, mut rationale, mut note) = (Vec::new(), Vec::new(), None, None);
-    let mut brief = None;
+    let (mut brief, mut checks_seen) = (None, Vec::new());
+    actions
+        .extend(proposal.purged_at.map(|_| Action::erased(&proposal.action_type, proposal.digest)));
     for payload in payloads {
+        checks_seen.extend(payload.checks_seen);
         brief = payload.brief.or(brief);
         actions.extend(payload.action);
         evidence.extend(payload.checks);
@@ -88,12 +101,17 @@ pub(super) fn assemble(
         guidance: policy.guidance(&proposal.action_type, &proposal.source),
         original: actions.first().cloned(),
         previous: actions.pop(),
-        proposal,
         action,
         rationale,
-        checks,
+        // Once it is decided, they stand as its reviewer saw them.
+        checks: if checks_seen.is_empty() && proposal.purged_at.is_none() {
+            checks
+        } else {
+            checks_seen
+        },
         note,
         brief: None,
+        proposal,
     };
     Ok(match brief {
         Some(brief) => detail.briefed(brief),

@@ -12,7 +12,7 @@ use crate::model::mirrored::Ticket;
 use crate::model::policy::{Canonical, Case, Policy, Precedent, Ruling, Verdict};
 use crate::model::proposal::{Proposal, Session, Source, State};
 use crate::model::submission::Submission;
-use crate::model::time::Time;
+use crate::model::time::{Period, Time};
 use crate::queue::{Result, now};
 use crate::store::{self, Lookup, Payload, Row, Writer};
 
@@ -68,13 +68,14 @@ impl Engine {
             key,
             digest: action.effect_digest(),
         });
-        let [performed, retried, keyed, repeated, approved] = tx
+        let [performed, retried, keyed, repeated, approved, rejected] = tx
             .look_up([
                 by_effect,
                 key.map(|key| Lookup::KeyAndAction { proposer, key, digest }),
                 key.map(|key| Lookup::Key { proposer, key }),
                 Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
                 Some(Lookup::Approved { proposer, action_type }),
+                origin.run.as_deref().map(|run| Lookup::Rejected { proposer, run, action_type }),
             ])
             .await?;
         // A gate measures preconditions anew for a retry, and the first run may itself have changed them.
@@ -86,6 +87,7 @@ impl Engine {
             same_key_and_action: self.settled(tx, retried, now).await?,
             same_key: self.settled(tx, keyed, now).await?,
             same_run_and_action: self.settled(tx, repeated, now).await?,
+            just_rejected: self.just_rejected(tx, rejected, now).await?,
         };
         let ruling = prepared.rule(tx, policy, &kin, approved.is_some(), now).await?;
         if let Some(earlier) = kin.retried(&ruling) {
@@ -108,6 +110,19 @@ impl Engine {
         let row = record(tx, policy, proposal, &payload, true, now).await?;
         tx.file_under(row.cursor.seq, by_effect).await?;
         Ok(Admitted::New(Box::new(assemble(row.proposal, vec![payload], policy)?)))
+    }
+
+    pub(super) async fn just_rejected(
+        &self,
+        tx: &mut Writer,
+        seq: Option<i64>,
+        now: Time,
+    ) -> Attempt<Option<Proposal>> {
+        const A_SHORT_WHILE: Period = Period::minutes(5);
+        Ok(self
+            .settled(tx, seq, now)
+            .await?
+            .filter(|earlier| earlier.decided_at > Some(now - A_SHORT_WHILE)))
     }
 
     pub(super) async fn settled(
@@ -199,6 +214,11 @@ pub(super) async fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) -> s
         ],
         Some(Event::Edited { .. }) => [retry, None, None],
         Some(Event::Approved) => [Some(Lookup::Approved { proposer, action_type }), None, None],
+        Some(Event::Rejected { .. }) => [
+            origin.run.as_deref().map(|run| Lookup::Rejected { proposer, run, action_type }),
+            None,
+            None,
+        ],
         _ => return Ok(()),
     };
     tx.file_under(row.cursor.seq, lookups.into_iter().flatten().collect::<Vec<_>>()).await

@@ -1,5 +1,6 @@
 //! The queue's traits on a store, acting for one named person or agent.
 
+mod audit;
 mod contents;
 mod intake;
 mod outbox;

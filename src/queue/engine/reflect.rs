@@ -190,15 +190,17 @@ impl Engine {
         let Submission { action, key, origin, .. } = &entry.submission;
         let (proposer, digest, action_type) =
             (&*entry.proposer, action.digest(), action.type_name());
-        let [keyed, repeated, approved] = tx
+        let [keyed, repeated, approved, rejected] = tx
             .look_up([
                 key.as_deref().map(|key| Lookup::Key { proposer, key }),
                 Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
                 Some(Lookup::Approved { proposer, action_type }),
+                origin.run.as_deref().map(|run| Lookup::Rejected { proposer, run, action_type }),
             ])
             .await?;
         let kin = Kin {
             same_key_and_action: None,
+            just_rejected: self.just_rejected(tx, rejected, now).await?,
             same_key: self.settled(tx, keyed, now).await?,
             // Two equal calls that wait side by side are not repeats.
             same_run_and_action: self.settled(tx, repeated, now).await?.filter(|p| !p.is_tracked()),

@@ -7,10 +7,12 @@ use super::{Attempt, Engine, off_thread, upkeep};
 use crate::card;
 use crate::model::Invalid;
 use crate::model::action::Action;
-use crate::model::checks::Subjects;
+use crate::model::checks::{Check, Subjects};
 use crate::model::digest::Digest;
 use crate::model::edit::{self, Assignment, FieldError};
+use crate::model::history::Happening;
 use crate::model::json::is_within;
+use crate::model::latency::{Report, Scope};
 use crate::model::lifecycle::Command;
 use crate::model::policy::{Case, Precedent, Verdict};
 use crate::model::proposal::Proposal;
@@ -89,6 +91,22 @@ impl Review for Engine {
         self.attempt(self.whole(id)).await
     }
 
+    async fn timeline(&self, id: &str) -> Result<Vec<Happening>> {
+        self.attempt(async {
+            let (mut snapshot, row) = self.read(id).await?;
+            super::audit::timeline(&mut snapshot, &row).await
+        })
+        .await
+    }
+
+    async fn latency(&self, scope: Scope) -> Result<Report> {
+        self.attempt(self.measure(scope)).await
+    }
+
+    async fn raw_opened(&self, id: &str) -> Result<Proposal> {
+        self.change(id, Command::OpenRaw, None).await
+    }
+
     async fn watch(&self, seen: Version) -> Result<Version> {
         self.attempt(async {
             let mut wakes = self.shared.presence.wakes().await?;
@@ -145,8 +163,10 @@ impl Review for Engine {
     async fn approve(&self, id: &str, seen: Digest) -> Result<Proposal> {
         self.attempt(async {
             let mut locked = self.lock(id).await?;
-            let blocker = self.detail_of(&mut locked.tx, &locked.row).await?.blocker;
-            self.conclude(locked, Command::Approve { seen, blocker }, None).await
+            let Detail { blocker, checks, .. } =
+                self.detail_of(&mut locked.tx, &locked.row).await?;
+            self.conclude(locked, Command::Approve { seen, blocker }, with_decision(checks, None))
+                .await
         })
         .await
     }
@@ -165,19 +185,32 @@ impl Review for Engine {
             ))
             .into());
         }
-        let payload = note.map(|note| Payload { note: Some(note), ..Payload::default() });
         self.attempt(async {
             let mut locked = self.lock(id).await?;
-            let mut blocker = None;
-            if locked.row.proposal.ticket.is_some() {
+            let (mut blocker, mut checks) = (None, Vec::new());
+            // Otherwise its contents are not needed, and a rejection goes through even if they are damaged.
+            if locked.row.proposal.ticket.is_some()
+                || locked.row.proposal.evidence > 0
+                || locked.row.proposal.ruling.rule == "checks"
+            {
                 let detail = self.detail_of(&mut locked.tx, &locked.row).await?;
-                blocker = detail.cannot_reject().map(str::to_owned);
+                (blocker, checks) = (detail.cannot_reject().map(str::to_owned), detail.checks);
             }
             let command = Command::Reject { seen, reason: rejection.reason, message, blocker };
-            self.conclude(locked, command, payload).await
+            self.conclude(locked, command, with_decision(checks, note)).await
         })
         .await
     }
+}
+
+fn with_decision(mut checks_seen: Vec<Check>, note: Option<String>) -> Option<Payload> {
+    // What a backend reported is stored with its brief.
+    checks_seen.retain(|check| check.reported_by.is_none());
+    (note.is_some() || !checks_seen.is_empty()).then(|| Payload {
+        note,
+        checks_seen,
+        ..Payload::default()
+    })
 }
 
 impl Engine {

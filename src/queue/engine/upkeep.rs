@@ -1,11 +1,10 @@
 //! Records what has lapsed, and waits for the next thing to happen.
 
-use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{Attempt, Engine};
 use crate::model::time::{Period, Time};
-use crate::queue::{Administer, Result, Verified, now};
+use crate::queue::now;
 use crate::store::Snapshot;
 
 /// How many lapses one transaction records, so that a backlog never holds the lock for long.
@@ -53,20 +52,5 @@ pub(super) async fn pause(wakes: &mut watch::Receiver<()>, deadline: Option<Time
     tokio::select! {
         Ok(()) = wakes.changed() => {}
         () = tokio::time::sleep(longest.duration()) => {}
-    }
-}
-
-#[async_trait]
-impl Administer for Engine {
-    async fn expire(&self) -> Result<()> {
-        self.attempt(async {
-            while self.sweep().await?.1.is_some_and(|next| next <= now()) {}
-            Ok(())
-        })
-        .await
-    }
-
-    async fn verify(&self, visit: &mut (dyn FnMut(Verified) + Send)) -> Result<()> {
-        self.attempt(async { Ok(self.shared.store.read().await?.verify(visit).await?) }).await
     }
 }

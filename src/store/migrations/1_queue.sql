@@ -4,7 +4,12 @@ CREATE TABLE head (
     event_hash BLOB NOT NULL,
     proposals BIGINT NOT NULL,
     pending BIGINT NOT NULL,
-    mask_key BLOB NOT NULL
+    mask_key BLOB NOT NULL,
+    -- How far `laps` has been brought up to date.
+    packed_events BIGINT NOT NULL DEFAULT 0,
+    packed_proposals BIGINT NOT NULL DEFAULT 0,
+    -- Purges whose contents may still lie in the files' free space.
+    unscrubbed BIGINT NOT NULL DEFAULT 0
 );
 
 -- `record` is the proposal as JSON. The other columns repeat what queries need from it.
@@ -22,6 +27,7 @@ CREATE TABLE proposals (
     backend TEXT,
     backend_place TEXT,
     revision BIGINT NOT NULL,
+    purged BIGINT NOT NULL,
     summary TEXT NOT NULL,
     record BLOB NOT NULL
 );
@@ -31,6 +37,7 @@ CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
 CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
 CREATE INDEX proposals_claimer ON proposals (claimer) WHERE claimer IS NOT NULL;
+CREATE INDEX proposals_unpurged ON proposals (seq, created_at) WHERE purged = 0;
 CREATE INDEX proposals_tracked ON proposals (backend, backend_place) WHERE backend IS NOT NULL;
 CREATE INDEX proposals_outbox ON proposals (backend) WHERE backend IS NOT NULL AND pending = 0;
 
@@ -68,6 +75,8 @@ CREATE TABLE events (
     hash BLOB NOT NULL
 );
 
+CREATE INDEX events_by_proposal ON events (proposal);
+
 CREATE TABLE bodies (
     event INTEGER PRIMARY KEY,
     salt BLOB NOT NULL,
@@ -86,3 +95,28 @@ CREATE TABLE payloads (
     PRIMARY KEY (event, part)
 );
 CREATE INDEX payloads_by_proposal ON payloads (proposal, event, part);
+
+-- The proposals' lifecycles for statistics, 2,048 to a row. `latest` lets a window skip a row.
+CREATE TABLE laps (
+    block INTEGER PRIMARY KEY,
+    latest BIGINT NOT NULL,
+    laps BLOB NOT NULL
+);
+
+-- The chain only grows. Contents never change, and go only once their purge is in the chain.
+CREATE TRIGGER events_stay BEFORE DELETE ON events
+BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
+CREATE TRIGGER events_keep BEFORE UPDATE ON events
+BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
+CREATE TRIGGER events_follow BEFORE INSERT ON events WHEN new.seq <= (SELECT event_seq FROM head)
+BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
+CREATE TRIGGER bodies_keep BEFORE UPDATE ON bodies
+BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
+CREATE TRIGGER payloads_keep BEFORE UPDATE ON payloads
+BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
+CREATE VIEW purged_events AS SELECT e.seq FROM events e
+    JOIN events purge ON purge.proposal = e.proposal AND purge.name = 'purged' AND purge.seq > e.seq;
+CREATE TRIGGER bodies_stay BEFORE DELETE ON bodies WHEN NOT EXISTS (SELECT 1 FROM purged_events WHERE seq = old.event)
+BEGIN SELECT RAISE(ABORT, 'contents go only by a logged purge'); END;
+CREATE TRIGGER payloads_stay BEFORE DELETE ON payloads WHEN NOT EXISTS (SELECT 1 FROM purged_events WHERE seq = old.event)
+BEGIN SELECT RAISE(ABORT, 'contents go only by a logged purge'); END;

@@ -1,0 +1,108 @@
+//! The figures for a window. Times are in seconds.
+
+use serde::Serialize;
+
+use super::{Ending, Finding};
+use crate::model::proposal::RejectReason;
+use crate::model::time::Time;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub since: Option<Time>,
+    pub until: Time,
+    pub classes: Vec<Class>,
+    pub findings: Vec<Finding>,
+    /// For the weekly review: how many requests each section has, and the most notable.
+    #[serde(skip)]
+    pub sections: Vec<(Section, usize, Vec<Example>)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Class {
+    pub class: String,
+    pub total: usize,
+    pub approved: usize,
+    pub denied: usize,
+    pub expired: usize,
+    pub withdrawn: usize,
+    pub elsewhere: usize,
+    pub auto: usize,
+    pub refused: usize,
+    pub pending: usize,
+    pub oldest_pending: Option<f64>,
+    /// The share that policy did not settle by itself.
+    pub needed_a_person: f64,
+    /// The shortest, if its requests had several.
+    pub budget: f64,
+    pub breaches: usize,
+    pub over_budget: bool,
+    /// Requests with a time before the one that it follows. Such intervals are left out.
+    pub backwards: usize,
+    pub queue_wait: Percentiles,
+    pub decision_time: Percentiles,
+    pub execution_time: Percentiles,
+    pub total_time: Percentiles,
+    pub presentation_delay: Percentiles,
+    /// The total time of decisions, by when their requests began.
+    #[serde(skip)]
+    pub trend: Vec<(Time, Percentiles)>,
+    /// How many decisions took up to each of [`Class::BANDS`], and how many longer.
+    #[serde(skip)]
+    pub distribution: [usize; 8],
+    #[serde(skip)]
+    pub slowest: Vec<Example>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Percentiles {
+    pub p50: Option<f64>,
+    pub p95: Option<f64>,
+    pub count: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Example {
+    /// Its number among the requests. `id` and `effect` are filled in from that afterwards.
+    pub number: i64,
+    pub id: String,
+    pub effect: String,
+    pub class: String,
+    pub ending: Ending,
+    pub reason: Option<RejectReason>,
+    /// How long it waited, or has waited.
+    pub seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Expired,
+    Slowest,
+    Rejected,
+    /// Approved after its budget, and then run.
+    RunLate,
+    Emergency,
+    Recovered,
+}
+
+impl Class {
+    /// In seconds.
+    pub const BANDS: [i64; 7] = [5, 15, 60, 300, 900, 3600, 14_400];
+}
+
+impl Section {
+    pub const ALL: [Self; 6] = [
+        Self::Expired,
+        Self::Slowest,
+        Self::Rejected,
+        Self::RunLate,
+        Self::Emergency,
+        Self::Recovered,
+    ];
+}
+
+impl Report {
+    pub fn examples(&mut self) -> impl Iterator<Item = &mut Example> {
+        let slowest = self.classes.iter_mut().flat_map(|class| &mut class.slowest);
+        slowest.chain(self.sections.iter_mut().flat_map(|(_, _, examples)| examples))
+    }
+}
