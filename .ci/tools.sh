@@ -20,6 +20,16 @@ python_tools() {
   PATH="$folder/bin:$PATH"
 }
 
+# NAME PACKAGE…
+node_tools() {
+  local folder="$tools/$1"
+  shift
+  command -v npm >/dev/null || conda_tools nodejs
+  npm install --silent --no-audit --no-fund --no-update-notifier --ignore-scripts --save-exact --prefix "$folder" "$@"
+  PATH="$folder/node_modules/.bin:$PATH"
+  export NODE_PATH="$folder/node_modules"
+}
+
 # PROGRAM PACKAGE
 debian_tool() {
   command -v "$1" >/dev/null && return

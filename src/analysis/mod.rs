@@ -3,6 +3,7 @@
 //! Every analysis says what it did not understand, and none of them calls anything safe.
 
 pub mod address;
+pub mod codex_patch;
 pub mod html;
 pub mod patch;
 pub mod plan;

@@ -8,7 +8,7 @@ use crate::model::action::{Action, RecoveryMode, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::policy::Verdict;
-use crate::model::proposal::{Proposal, Relation, State};
+use crate::model::proposal::{Proposal, Relation, Source, State, Status};
 
 const CLAIM: &str = " (agent's claim)";
 const IDS_ON_ONE_LINE: usize = 5;
@@ -61,6 +61,7 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
             Relation::Revises => {
                 format!("follows {} in the same run: {}", earlier.id, earlier.story)
             }
+            Relation::Recovers => format!("undoes {}", earlier.id),
             Relation::Follows => {
                 format!("its key was last used by {}: {}", earlier.id, earlier.story)
             }
@@ -72,13 +73,49 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
         super::backend::answers(body, proposal, ticket, brief, clock);
     } else if let Some(expiry) = proposal.expires_at.filter(|_| proposal.state == State::Pending) {
         body.label("If ignored").field(format!("expires {}; nothing runs", clock.time(expiry)));
-        let runner = if proposal.source.executes {
-            "the gate runs exactly this"
-        } else {
-            "the agent is trusted to run this"
+        let runner = match &proposal.source {
+            Source { call: Some(_), .. } => "the hook lets the agent run this",
+            Source { executes: true, .. } => "the gate runs exactly this",
+            _ => "the agent is trusted to run this",
         };
         body.label("If approved")
             .field(format!("{runner}, once, within {}", brief(proposal.terms.grant_lasts)));
+        if let Some(brief) = &detail.brief {
+            body.label("Limits");
+            brief.limits.iter().for_each(|limit| body.field(limit));
+        }
+    }
+}
+
+/// What a tool server says of its own tool.
+pub fn server_claims(body: &mut Document, detail: &Detail) {
+    if let Some(brief) = detail.brief.as_ref().filter(|brief| !brief.claims.is_empty()) {
+        body.label("Server says").field(Text::new(Tone::Quiet, "(unverified)"));
+        body.block(Role::Prose, &brief.claims.join("\n"), "");
+    }
+}
+
+/// What came of each target of a batch, the worst first.
+pub fn results(body: &mut Document, detail: &Detail) {
+    if detail.results.is_empty() {
+        return;
+    }
+    body.heading(Text::new(Tone::Heading, "Results"));
+    for (status, tone) in [
+        (Status::Failed, Tone::Danger),
+        (Status::Unknown, Tone::Warning),
+        (Status::Committed, Tone::Plain),
+    ] {
+        for result in detail.results.iter().filter(|result| result.status == status) {
+            let words =
+                result.detail.as_deref().map(|words| format!("  {}", super::text::quoted(words)));
+            body.push(
+                Role::Item,
+                Text::new(tone, format!("{status:<10} "))
+                    .then(inline(Some(&result.id)))
+                    .quiet(words.unwrap_or_default()),
+            );
+        }
     }
 }
 
@@ -173,7 +210,13 @@ pub fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
     let how = |how: Option<&str>| {
         how.map(|how| format!(": {}", super::text::quoted(how))).unwrap_or_default()
     };
+    let by_gate = proposal.source.executes && proposal.source.measured_target;
     match action.recovery() {
+        Some((mode, words)) if by_gate => body.field(
+            Text::from(mode.name())
+                .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
+                .quiet(" (gate)"),
+        ),
         Some((RecoveryMode::None, words)) => {
             body.field(Text::new(Tone::Warning, "none").plain(how(words)).quiet(CLAIM))
         }

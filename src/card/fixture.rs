@@ -88,5 +88,6 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
         blocker,
         note: None,
         brief: None,
+        results: Vec::new(),
     }
 }

@@ -142,12 +142,14 @@ impl Card {
         others.summary(&mut body);
         body.blank();
         context::answers(&mut body, detail, clock);
+        context::results(&mut body, detail);
         others.details(&mut body);
         reading.details(detail, &mut body);
         context::all_targets(&mut body, action);
         checks::details(&mut body, &detail.checks);
 
         body.blank();
+        context::server_claims(&mut body, detail);
         body.label("Agent says").field(Text::new(
             Tone::Quiet,
             if detail.rationale.is_some() { "(unverified)" } else { "(nothing)" },

@@ -98,8 +98,9 @@ fn after_colon(text: Option<&str>) -> String {
     text.map(|text| format!(": {text}")).unwrap_or_default()
 }
 
-fn receipt(Outcome { detail, exit_code, .. }: &Outcome) -> String {
+fn receipt(Outcome { detail, exit_code, targets, .. }: &Outcome) -> String {
     exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default()
+        + &targets.map(|targets| format!(" ({targets})")).unwrap_or_default()
         + &after_colon(detail.as_deref().map(quoted).as_deref())
 }
 
@@ -127,6 +128,10 @@ fn told(event: &Event) -> String {
             format!("tried to run {}, which is not what was approved", presented.short())
         }
         Event::Reported { status, outcome } => format!("reported {status}{}", receipt(outcome)),
+        Event::Attempted { status, outcome } => {
+            format!("ended an attempt as {status}{}, and went on", receipt(outcome))
+        }
+        Event::Recovered { by } => format!("undid it, by {by}"),
         Event::Lost { why } => format!("lost track of it: {why}"),
         Event::Delivery { status, why } => {
             format!("recorded the delivery as {}{}", status.words(), after_colon(why.as_deref()))

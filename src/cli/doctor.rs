@@ -60,6 +60,12 @@ pub async fn run(home: &Home) -> Result<Exit> {
             )?;
         }
     }
+    for dialect in crate::gates::hook::DIALECTS {
+        if let Some((word, finding)) = super::hook::diagnose(home, dialect).await {
+            report.failed |= word == "FAIL";
+            report.line(word, dialect.name, &finding)?;
+        }
+    }
     Ok(if report.failed { Exit::FAILURE } else { Exit::DONE })
 }
 

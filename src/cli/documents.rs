@@ -10,6 +10,7 @@ use super::home::unreadable;
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::json::{self, MAX_BYTES};
+use crate::model::receipt::TargetResult;
 
 /// The input's name for messages, and its bytes. `-` is standard input.
 pub fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>), Invalid> {
@@ -23,13 +24,33 @@ pub fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>), Invalid> {
 }
 
 /// An action, alone or in its proposal.
-pub fn read_action(path: &Path) -> Result<Action, Invalid> {
+/// Its name and bytes.
+pub fn read_whole(path: &Path) -> Result<(String, Vec<u8>), Invalid> {
     let ((name, input), mut bytes) = (open(path)?, Vec::new());
-    input
+    let read = input
         .take(MAX_BYTES as u64 + 4)
         .read_to_end(&mut bytes)
         .map_err(|error| unreadable(path, &error))?;
-    let mut json = json::parse_file(&bytes).map_err(|error| Invalid(format!("{name}, {error}")))?;
+    if read > MAX_BYTES + 3 {
+        Err(Invalid(format!("{name}: {}", json::too_large())))
+    } else {
+        Ok((name, bytes))
+    }
+}
+
+fn read_json(path: &Path) -> Result<(String, Value), Invalid> {
+    let (name, bytes) = read_whole(path)?;
+    let json = json::parse_file(&bytes).map_err(|error| Invalid(format!("{name}, {error}")))?;
+    Ok((name, json))
+}
+
+pub fn read_results(path: &Path) -> Result<Vec<TargetResult>, Invalid> {
+    let (name, json) = read_json(path)?;
+    serde_json::from_value(json).map_err(|error| Invalid(format!(r#"{name}: {error}; write it like [{{"id": "7", "status": "failed", "detail": "locked"}}]"#)))
+}
+
+pub fn read_action(path: &Path) -> Result<Action, Invalid> {
+    let (name, mut json) = read_json(path)?;
     if json.get("digest").is_some() {
         let fix =
             "redeem needs your own copy of the action, with its preconditions measured afresh";

@@ -8,21 +8,22 @@ use ed25519_dalek::SigningKey;
 use ed25519_dalek::pkcs8::DecodePrivateKey as _;
 use etcetera::BaseStrategy as _;
 
-use super::args::Display;
+use super::args::{Display, Place};
 use super::config::{Config, ConfigFile};
 use crate::console::keymap::{self, Keymap};
 use crate::console::theme::{self, Theme};
 use crate::console::{Bundle, Channel, Settings};
+use crate::gates::tool::Guard;
 use crate::model::Invalid;
 use crate::model::time::Period;
 use crate::queue::{Engine, PolicyFile};
 
 pub struct Home {
-    config: PathBuf,
-    data: PathBuf,
+    pub config: PathBuf,
+    pub data: PathBuf,
 }
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
@@ -43,6 +44,44 @@ impl Home {
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Invalid("there is no home folder; set YEANAY_HOME".into()))?;
         Ok(Self { config: base.config_dir().join("yeanay"), data: base.data_dir().join("yeanay") })
+    }
+
+    pub fn at(place: &Place) -> Result<Self> {
+        match place {
+            Place { config: Some(config), data: Some(data) } => {
+                Ok(Self { config: std::path::absolute(config)?, data: std::path::absolute(data)? })
+            }
+            _ => Self::find(),
+        }
+    }
+
+    /// Over what an agent must not change: our own files, this program, and settings that a variable has moved.
+    pub fn guard(&self) -> Guard {
+        let own = ["policy.yaml", "config.toml"]
+            .map(|name| self.config.join(name))
+            .into_iter()
+            .chain([self.data.clone()])
+            .chain(env::current_exe());
+        let moved = [
+            ("CLAUDE_CONFIG_DIR", "settings.json"),
+            ("CODEX_HOME", "hooks.json"),
+            ("CODEX_HOME", "config.toml"),
+        ];
+        let moved = moved
+            .into_iter()
+            .filter_map(|(folder, file)| Some(Path::new(&variable(folder)?).join(file)));
+        let variables = [
+            "HOME",
+            "YEANAY_HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
+            "CODEX_HOME",
+            "CLAUDE_CONFIG_DIR",
+        ];
+        Guard::new(
+            own.chain(moved),
+            variables.into_iter().filter_map(|name| Some((name, variable(name)?.into()))),
+        )
     }
 
     pub async fn open_queue(&self) -> Result<Engine> {

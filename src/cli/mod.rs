@@ -9,7 +9,9 @@ mod deliver;
 mod demo;
 mod doctor;
 mod documents;
+mod execute;
 mod home;
+mod hook;
 mod mirroring;
 mod output;
 mod propose;
@@ -24,7 +26,7 @@ use anyhow::Result;
 use clap::Parser as _;
 use tokio::task::JoinHandle;
 
-use self::args::{Cli, Command, Display, Entry};
+use self::args::{Cli, Command, Display, Entry, HookCommand};
 use self::home::Home;
 use self::mirroring::Mirroring;
 use self::output::{Exit, tell};
@@ -32,13 +34,19 @@ use crate::card::clock::Clock;
 use crate::console::{self, State};
 use crate::gates;
 use crate::model::Invalid;
-use crate::model::proposal::Outcome;
+use crate::model::receipt::Receipt;
 use crate::model::time::Period;
 use crate::queue::{self, Administer as _, Engine, Propose as _, Rejection, Review as _};
 
 pub fn main() -> ExitCode {
     let Cli { command, display } = Cli::parse();
-    let is_gate = matches!(command, Some(Entry::OnQueue(Command::Run(_))));
+    // How a gate says that nothing ran.
+    let not_run = match command {
+        Some(Entry::OnQueue(Command::Run(_))) => Some(Exit::NOT_RUN),
+        Some(Entry::Hook(HookCommand::Install { .. } | HookCommand::Uninstall(_))) => None,
+        Some(Entry::Hook(_)) => Some(hook::BLOCK),
+        _ => None,
+    };
     let result = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -52,9 +60,9 @@ pub fn main() -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
         let exit = Exit::of(&error);
         if exit != Exit::CLOSED_PIPE {
-            tell(&format!("{}{error:#}", if is_gate { "not run: " } else { "" }));
+            tell(&format!("{}{error:#}", if not_run.is_some() { "not run: " } else { "" }));
         }
-        if is_gate { Exit::NOT_RUN } else { exit }
+        not_run.unwrap_or(exit)
     });
     exit.into()
 }
@@ -66,8 +74,23 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         tell("the console needs a terminal; `yeanay list` and `yeanay show` work without one");
         return Ok(Exit::BAD_INPUT);
     }
-    let home = Home::find()?;
+    let home = match &command {
+        Some(Entry::Hook(
+            HookCommand::Claude(options)
+            | HookCommand::Codex(options)
+            | HookCommand::Gemini(options),
+        )) => Home::at(&options.place)?,
+        Some(Entry::Mcp { place, .. }) => Home::at(place)?,
+        _ => Home::find()?,
+    };
     let command = match command {
+        Some(Entry::Hook(command)) => return hook::run(&home, command).await,
+        Some(Entry::Mcp { request, .. }) => {
+            let queue = home.open_queue().await?;
+            let code = gates::mcp::serve(&queue, request, &home.guard(), &tell).await;
+            queue.close().await;
+            return Ok(Exit(code? as u8));
+        }
         Some(Entry::Demo(own)) => return demo::run(&home, display.or(own)).await,
         Some(Entry::Login { name }) => return backends::login(&home, &name).await,
         Some(Entry::Logout { name }) => return backends::logout(&home, &name),
@@ -110,6 +133,7 @@ async fn perform(command: Command, home: &Home, queue: &Engine, display: Display
             };
             return Ok(Exit(gates::run::run(queue, request, setting).await? as u8));
         }
+        Command::Execute(executor) => return execute::run(queue, executor).await,
         Command::Propose { file, wait, format } => {
             return propose::run(queue, &file, wait, format).await;
         }
@@ -138,8 +162,18 @@ async fn perform(command: Command, home: &Home, queue: &Engine, display: Display
         Command::Redeem { id, action_file, format } => {
             (queue.redeem(&id, documents::read_action(&action_file)?, false).await?, format)
         }
-        Command::Report { id, status, detail, format } => {
-            (queue.report(&id, status, Outcome { detail, ..Outcome::default() }).await?, format)
+        Command::Report { id, status, detail, results, attempt, format } => {
+            let results =
+                results.as_deref().map(documents::read_results).transpose()?.unwrap_or_default();
+            (
+                queue
+                    .report(
+                        &id,
+                        Receipt { detail, results, goes_on: attempt, ..Receipt::new(status) },
+                    )
+                    .await?,
+                format,
+            )
         }
         Command::Withdraw { id, format } => {
             (queue.withdraw(&id, "the proposer took it back").await?, format)

@@ -13,6 +13,7 @@ use crate::model::digest::Digest;
 use crate::model::edit::Change;
 use crate::model::policy::Ruling;
 use crate::model::proposal::{Decision, Earlier, Outcome, Proposal, State};
+use crate::model::receipt::TargetResult;
 use crate::model::submission::Origin;
 use crate::model::time::Time;
 use crate::queue::{self, Detail};
@@ -125,6 +126,7 @@ pub struct View<'a> {
     blocker: &'a Option<String>,
     decision: &'a Option<Decision>,
     outcome: &'a Option<Outcome>,
+    results: &'a [TargetResult],
     backend: Option<Mirrored<'a>>,
     delivery: Option<Progress>,
     ruling: &'a Ruling,
@@ -168,6 +170,7 @@ impl<'a> View<'a> {
             blocker: &detail.blocker,
             decision: &proposal.decision,
             outcome: &proposal.outcome,
+            results: &detail.results,
             backend: proposal.ticket.as_ref().map(|ticket| Mirrored {
                 name: &ticket.backend,
                 place: &ticket.place,

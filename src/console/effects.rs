@@ -5,6 +5,7 @@ use std::os::unix::fs::OpenOptionsExt as _;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::message::{Change, Control, Effect, Message};
@@ -12,8 +13,9 @@ use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
 use crate::card::{Card, highlight, timeline, views};
+use crate::gates::{Asker, Errand, recover};
 use crate::model::kind::patch_text;
-use crate::model::proposal::Proposal;
+use crate::model::proposal::{Proposal, Status};
 use crate::queue::{self, Detail, Error, Review};
 
 pub struct Effects {
@@ -22,6 +24,9 @@ pub struct Effects {
     changes: UnboundedSender<(String, Change, Arc<()>)>,
     changer: JoinHandle<()>,
     reads: tokio::task::JoinSet<()>,
+    recoveries: tokio::task::JoinSet<()>,
+    /// Dropped when the console ends.
+    open: watch::Sender<()>,
     /// Each effect whose result someone may be waiting to hear holds a clone.
     busy: Arc<()>,
 }
@@ -45,6 +50,8 @@ impl Effects {
                 changes,
                 changer,
                 reads: Default::default(),
+                recoveries: Default::default(),
+                open: watch::Sender::default(),
                 busy: Arc::default(),
             },
             messages,
@@ -57,6 +64,7 @@ impl Effects {
         match effect {
             Effect::Terminal(control) => return Some(control),
             Effect::Change(id, change) => drop(self.changes.send((id, change, self.busy.clone()))),
+            Effect::Recover(id) => self.recover(id),
             read => {
                 let (queue, results) = (self.queue.clone(), self.results.clone());
                 let is_awaited = !matches!(read, Effect::Watch(_) | Effect::PrepareFilter(_));
@@ -74,6 +82,37 @@ impl Effects {
         None
     }
 
+    /// The console is the recovery's gate, so it waits for as long as the console runs.
+    fn recover(&mut self, id: String) {
+        let (queue, results, mut open) =
+            (self.queue.clone(), self.results.clone(), self.open.subscribe());
+        let busy = std::sync::Mutex::new(Some(self.busy.clone()));
+        self.recoveries.spawn(async move {
+            let waiting = |new: &str| {
+                let _ = results.send(Message::Told(Ok(format!(
+                    "Its inverse is in the queue as {new}, and waits while this console runs."
+                ))));
+                let _ = busy.lock().map(|mut busy| busy.take());
+            };
+            let cancelled = Box::pin(async move {
+                let _ = open.changed().await;
+                "the console that proposed it ended".into()
+            });
+            let errand =
+                Errand { queue: &*queue, asker: Asker::default(), waiting: &waiting, cancelled };
+            let told = match recover::recover(errand, &id).await {
+                Ok(done) if done.receipt.status == Status::Committed => {
+                    Ok(format!("Recovered {id}."))
+                }
+                Ok(done) => {
+                    Err(format!("Not recovered: {}", done.receipt.detail.unwrap_or_default()))
+                }
+                Err(error) => Err(format!("Not recovered: {error}")),
+            };
+            let _ = results.send(Message::Told(told));
+        });
+    }
+
     pub fn is_idle(&self) -> bool {
         Arc::strong_count(&self.busy) == 1
     }
@@ -83,6 +122,8 @@ impl Effects {
         self.reads.shutdown().await;
         drop(self.changes);
         let _ = self.changer.await;
+        drop(self.open);
+        while self.recoveries.join_next().await.is_some() {}
     }
 }
 
@@ -138,9 +179,9 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
             Message::Previewed(assignments, preview)
         }
         Effect::Export(detail) => {
-            Message::Exported(spawn_blocking(move || export_targets(&detail)).await.ok()?)
+            Message::Told(spawn_blocking(move || export_targets(&detail)).await.ok()?)
         }
-        Effect::Change(..) | Effect::Terminal(_) => return None,
+        Effect::Change(..) | Effect::Recover(_) | Effect::Terminal(_) => return None,
     })
 }
 

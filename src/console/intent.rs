@@ -27,6 +27,7 @@ keywords! {
         Raw = "raw",
         Changes = "changes",
         Timeline = "timeline",
+        Recover = "recover",
         ExportTargets = "export_targets",
         Up = "up",
         Down = "down",
@@ -69,6 +70,7 @@ impl Intent {
             Self::Backends => "Show each backend's health and what is stuck there",
             Self::Latency => "Latency against budgets, and findings",
             Self::Timeline => "Timeline: who did what, and when",
+            Self::Recover => "Propose the inverse of what has run",
             Self::Files => "List files and other parts",
             Self::NextFile => "Next file or part",
             Self::PreviousFile => "Previous file or part",
@@ -104,7 +106,12 @@ impl Intent {
     pub fn is_weighty(self) -> bool {
         matches!(
             self,
-            Self::Approve | Self::Reject | Self::Edit | Self::TakeOver | Self::ExportTargets
+            Self::Approve
+                | Self::Reject
+                | Self::Edit
+                | Self::TakeOver
+                | Self::Recover
+                | Self::ExportTargets
         )
     }
 

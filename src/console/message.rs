@@ -42,7 +42,8 @@ pub enum Message {
     Done(Change, Result<Box<Proposal>>),
     /// What was saved in `$EDITOR`.
     Edited(std::result::Result<String, String>),
-    Exported(std::result::Result<String, String>),
+    /// How an errand went.
+    Told(std::result::Result<String, String>),
 }
 
 /// What a line that was typed in line mode comes to.
@@ -132,6 +133,7 @@ pub enum Effect {
     /// Changes are made one at a time, in order.
     Change(String, Change),
     Export(Arc<Detail>),
+    Recover(String),
     /// For whatever owns the terminal.
     Terminal(Control),
 }

@@ -304,6 +304,9 @@ impl State {
         controls.extend(
             (card.proposal.state != Stage::Pending).then_some((Intent::Timeline, "Timeline")),
         );
+        controls.extend(
+            (card.proposal.state == Stage::Committed).then_some((Intent::Recover, "Recover")),
+        );
         controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
         controls
     }

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Read as _, Seek as _};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use anyhow::{Context as _, Result};
 use ed25519_dalek::SigningKey;
 use tokio::process::Command;
 
+use super::git::{git, git_output};
 use super::{digest_of_file, exit_code};
 use crate::model::attestation::{Envelope, Findings, Report};
 use crate::model::checks::Check;
@@ -162,28 +162,6 @@ impl Checker {
             .stderr(log.try_clone()?);
         Ok((tree, exit_code(apply.status().await?)))
     }
-}
-
-/// Git, acting on `folder` even when this process was started by a git hook.
-pub fn git(folder: &Path) -> Command {
-    let mut git = Command::new("git");
-    for name in
-        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
-    {
-        git.env_remove(name);
-    }
-    git.current_dir(folder).stdin(Stdio::null()).args(["-c", "core.hooksPath=/dev/null"]);
-    git
-}
-
-pub async fn git_output(git: &mut Command) -> Result<String> {
-    let output = git.output().await.context("git could not be started")?;
-    anyhow::ensure!(
-        output.status.success(),
-        "git: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 
 fn excerpt(output: &Path) -> io::Result<String> {

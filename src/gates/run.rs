@@ -6,16 +6,15 @@ use std::process::Stdio;
 
 use rustix::fs::FileType;
 use rustix::process::{Pid, Signal};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
-use super::{exit_code, file_state, obtain};
+use super::{Asker, Errand, exact_text, exit_code, file_state, host};
 use crate::analysis::quote;
 use crate::model::Invalid;
 use crate::model::kind::strings;
-use crate::model::proposal::{Outcome, Source, Status};
-use crate::model::submission::Submission;
-use crate::model::time::Period;
-use crate::queue::{Detail, Error, Propose, Result, now};
+use crate::model::proposal::{Source, Status};
+use crate::model::receipt::Receipt;
+use crate::queue::{Error, Propose, Result};
 use crate::signals::Endings;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -23,24 +22,11 @@ pub struct Request {
     /// Propose it as this policy type, which must list the command
     #[arg(long = "type", value_name = "TYPE")]
     pub action_type: Option<String>,
-    /// Run at most once for this key, however often it is retried
-    #[arg(long)]
-    pub key: Option<String>,
-    /// The agent's name, shown as its claim
-    #[arg(long, env = "YEANAY_AGENT")]
-    pub agent: Option<String>,
-    /// The agent's run, which links repeats of one action
-    #[arg(long, env = "YEANAY_RUN")]
-    pub run: Option<String>,
-    /// Why the agent wants this, shown as its claim
-    #[arg(long, value_name = "TEXT")]
-    pub rationale: Option<String>,
+    #[command(flatten)]
+    pub asker: Asker,
     /// Do not run if this file has changed since the proposal (repeatable)
     #[arg(long, value_name = "FILE")]
     pub if_unchanged: Vec<PathBuf>,
-    /// Give up sooner than policy's expiry, such as 90s or 5m
-    #[arg(long, value_name = "TIME")]
-    pub timeout: Option<Period>,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     pub argv: Vec<String>,
@@ -58,13 +44,7 @@ pub struct Setting<'a> {
 pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) -> Result<i32> {
     let unavailable = |error: io::Error| Error::Unavailable(error.to_string());
     let mut endings = Endings::listen().map_err(unavailable)?;
-    let source = Source {
-        gate: Source::RUN.into(),
-        executes: true,
-        measured_target: true,
-        editable: vec!["/argv".into()],
-        gives_up_at: request.timeout.map(|timeout| now() + timeout),
-    };
+    let source = Source::gate(Source::RUN, Some("/argv"));
     // A script named by its path could be rewritten while its card waits.
     let script = request.argv.first().filter(|program| program.contains('/')).map(PathBuf::from);
     let measure = || {
@@ -77,22 +57,16 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
             .map(state)
             .collect::<std::result::Result<Map<_, _>, Invalid>>()
     };
-    let waiting = |detail: &Detail| {
-        (setting.tell)(&format!(
-            "waiting for a decision on {0}; review it with `yeanay review {0}`",
-            detail.proposal.id
-        ))
+    let waiting = |id: &str| (setting.tell)(&waiting_words(id));
+    let errand = Errand {
+        queue,
+        asker: request.asker.clone(),
+        waiting: &waiting,
+        cancelled: Box::pin(interruption(&mut endings)),
     };
-    let cancelled = async {
-        endings.next().await;
-        "the waiting process was interrupted".to_owned()
-    };
-    let grant =
-        obtain(queue, &source, submission(&request, &setting)?, &measure, waiting, cancelled)
-            .await?;
+    let grant = errand.obtain(source, action(&request, &setting)?, || async { measure() }).await?;
 
-    let (id, argv) =
-        (&grant.approved.proposal.id, strings(&grant.action.params()["argv"]).collect::<Vec<_>>());
+    let argv: Vec<_> = strings(&grant.action.params()["argv"]).collect();
     if argv != request.argv {
         (setting.tell)(&format!(
             "the reviewer edited the command; running: {}",
@@ -104,63 +78,55 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
     if !setting.attached {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
     }
-    let (status, outcome, result) = match command.spawn() {
+    let (receipt, result) = match command.spawn() {
         Err(error) => {
             let why = format!(
                 "{} could not be started: {error}",
                 quote::join(argv.iter().copied().take(1))
             );
-            (
-                Status::Failed,
-                Outcome { detail: Some(why.clone()), ..Outcome::default() },
-                Err(Error::Unavailable(why)),
-            )
+            (Receipt::saying(Status::Failed, &why), Err(Error::Unavailable(why)))
         }
-        Ok(child) => match supervise(child, &mut endings).await {
-            Ok(code) => (
-                if code == 0 { Status::Committed } else { Status::Failed },
-                Outcome { exit_code: Some(code), ..Outcome::default() },
-                Ok(code),
-            ),
-            Err(error) => (
-                Status::Unknown,
-                Outcome { detail: Some(error.to_string()), ..Outcome::default() },
-                Ok(1),
-            ),
-        },
+        Ok(child) => {
+            let receipt = supervise(child, &mut endings).await;
+            let code = receipt.exit_code.unwrap_or(1);
+            (receipt, Ok(code))
+        }
     };
-    // Failing to record it must not read as "did not run", or the caller would run it again.
-    if let Err(error) = queue.report(id, status, outcome).await {
-        (setting.tell)(&format!(
-            "the result ({status}) could not be recorded, so {id} will show as unknown: {error}"
-        ));
-    }
+    grant.report(queue, receipt).await.unrecorded.inspect(|problem| (setting.tell)(problem));
     result
 }
 
-fn submission(request: &Request, Setting { folder, attached, .. }: &Setting) -> Result<Submission> {
-    let cwd = folder.to_str().ok_or_else(|| {
-        Invalid(format!("{} cannot be shown exactly, as it is not UTF-8", folder.display()))
-    })?;
+pub fn waiting_words(id: &str) -> String {
+    format!("waiting for a decision on {id}; review it with `yeanay review {id}`")
+}
+
+pub async fn interruption(endings: &mut Endings) -> String {
+    endings.next().await;
+    "the waiting process was interrupted".to_owned()
+}
+
+fn action(request: &Request, Setting { folder, attached, .. }: &Setting) -> Result<Value> {
     let mut action = json!({
         "type": request.action_type.as_deref().unwrap_or("shell.exec"),
-        "target": {"system": rustix::system::uname().nodename().to_string_lossy()},
-        "params": {"argv": request.argv, "cwd": cwd},
+        "target": {"system": host()},
+        "params": {"argv": request.argv, "cwd": exact_text(folder)?},
     });
     // It is not captured: it may be endless, or a password. But the card must say that it is there.
     let input = rustix::fs::fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
     if *attached && input.is_ok_and(|kind| kind != FileType::CharacterDevice) {
         action["params"]["piped_input"] = true.into();
     }
-    let origin = json!({"agent": request.agent, "run": request.run});
-    Ok(json!({"action": action, "key": request.key, "origin": origin, "rationale": request.rationale}).try_into()?)
+    Ok(action)
 }
 
 /// Waits for the command, passing on the signals that ask it to end.
-async fn supervise(mut child: tokio::process::Child, endings: &mut Endings) -> io::Result<i32> {
+pub(super) async fn supervise(mut child: tokio::process::Child, endings: &mut Endings) -> Receipt {
     loop {
         let signal = tokio::select! {
-            status = child.wait() => return status.map(exit_code),
+            status = child.wait() => return match status {
+                Ok(status) => Receipt::of_exit(exit_code(status)),
+                Err(error) => Receipt::saying(Status::Unknown, error.to_string()),
+            },
             signal = endings.next() => signal,
         };
         // The terminal has already sent its keys' signals to the whole foreground group.

@@ -6,6 +6,7 @@ use super::edit::{self, Change};
 use super::mirrored::Brief;
 use super::policy::{Case, Guidance, Policy, Precedent, Verdict};
 use super::proposal::{Proposal, State};
+use super::receipt::TargetResult;
 use super::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -22,12 +23,13 @@ pub struct Detail {
     /// Why the action may not be approved or run now.
     pub blocker: Option<String>,
     pub note: Option<String>,
-    /// Present for a backend's item.
     pub brief: Option<Brief>,
+    /// The latest result of each target that has one.
+    pub results: Vec<TargetResult>,
 }
 
 impl Detail {
-    /// Adds what a backend says of its item.
+    /// Adds what its backend or gate says of it.
     pub fn briefed(mut self, brief: Brief) -> Self {
         let sends_params = brief.always_sends_params || self.original.is_some();
         let unfit = || {

@@ -117,10 +117,21 @@ impl Kin {
                 .or(repeated.map(|p| (p, Relation::Repeats)))
                 .or(self.same_key.as_ref().map(|p| (p, Relation::Follows)))
                 .or(self.just_rejected.as_ref().map(|p| (p, Relation::Revises)))?;
+        Some(Earlier::of(earlier, relation, self.overruled()))
+    }
+}
+
+impl Earlier {
+    pub fn of(earlier: &Proposal, relation: Relation, overruled: bool) -> Self {
         // A copy of its contents here would outlive their purge.
         let mut bare = earlier.clone();
         bare.forget_contents();
-        let (id, state, story) = (earlier.id.clone(), earlier.state, bare.story_with_edits());
-        Some(Earlier { id, relation, state, story, overruled: self.overruled() })
+        Self {
+            id: earlier.id.clone(),
+            relation,
+            state: earlier.state,
+            story: bare.story_with_edits(),
+            overruled,
+        }
     }
 }

@@ -40,7 +40,7 @@ impl Happening {
                 *why = ERASED.into()
             }
             Event::Stale { differences, .. } => differences.clear(),
-            Event::Reported { outcome, .. } => {
+            Event::Reported { outcome, .. } | Event::Attempted { outcome, .. } => {
                 *outcome = Outcome { exit_code: outcome.exit_code, ..Outcome::default() }
             }
             Event::Purged { history, .. } => history.clear(),
@@ -54,6 +54,7 @@ impl Happening {
             | Event::Approved
             | Event::Expired { .. }
             | Event::Redeemed
+            | Event::Recovered { .. }
             | Event::Refreshed => {}
         }
         self

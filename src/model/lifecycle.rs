@@ -59,6 +59,14 @@ pub enum Command {
         status: Status,
         outcome: Outcome,
     },
+    /// One try has ended, and the executor goes on to another.
+    Attempt {
+        status: Status,
+        outcome: Outcome,
+    },
+    Recover {
+        by: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,6 +105,13 @@ pub enum Event {
         status: Status,
         outcome: Outcome,
     },
+    Attempted {
+        status: Status,
+        outcome: Outcome,
+    },
+    Recovered {
+        by: String,
+    },
     Lost {
         why: String,
     },
@@ -131,6 +146,8 @@ pub enum Refusal {
     Claimed { id: String, holder: String },
     #[error("{id} is blocked: {why}")]
     Blocked { id: String, why: String },
+    #[error("{id} has no inverse: {why}")]
+    NoInverse { id: String, why: String },
 }
 
 impl Proposal {
@@ -143,7 +160,11 @@ impl Proposal {
             }
             Verdict::Auto if policy_decides => {
                 self.grant(POLICY, now);
-                vec![Event::Proposed, Event::Approved]
+                if !self.starts_at_once() {
+                    return vec![Event::Proposed, Event::Approved];
+                }
+                self.start(None, now);
+                vec![Event::Proposed, Event::Approved, Event::Redeemed]
             }
             _ => {
                 self.state = State::Pending;
@@ -152,6 +173,12 @@ impl Proposal {
                 vec![Event::Proposed]
             }
         }
+    }
+
+    /// An agent is waiting, and nothing can change between policy's approval and its use, so both
+    /// take one commit. With no key, such a proposal is never the answer to a retry.
+    pub fn starts_at_once(&self) -> bool {
+        self.source.call.is_some() && self.key.is_none() && self.presented_at.is_none()
     }
 
     /// Applies what time and ended processes have done. It never moves towards execution.
@@ -195,7 +222,10 @@ impl Proposal {
         actor: &str,
         now: Time,
     ) -> Result<Option<Event>, Refusal> {
-        if let Command::Withdraw { .. } | Command::Redeem { .. } | Command::Report { .. } = command
+        if let Command::Withdraw { .. }
+        | Command::Redeem { .. }
+        | Command::Report { .. }
+        | Command::Attempt { .. } = command
         {
             let backend = self.ticket.as_ref().filter(|_| self.is_tracked());
             self.expect_unblocked(backend.map(|ticket| {
@@ -291,10 +321,7 @@ impl Proposal {
                     return Ok(Some(Event::Stale { presented, differences }));
                 }
                 self.expect_unblocked(blocker)?;
-                self.state = State::Executing;
-                // A live process proves that the run goes on; without one, a deadline stands in.
-                self.lapses_at = executor.is_none().then(|| now + self.terms.report_within);
-                self.waiter = executor;
+                self.start(executor, now);
                 Event::Redeemed
             }
             Command::Report { status, outcome } => {
@@ -304,7 +331,8 @@ impl Proposal {
                     Status::Unknown => State::Unknown,
                 };
                 // An executor that lost our reply may say the same thing again.
-                if self.state == state {
+                let is_news = state == State::Unknown && self.outcome.as_ref() != Some(&outcome);
+                if self.state == state && !is_news {
                     return Ok(None);
                 }
                 self.expect(&[State::Executing, State::Unknown], "is not waiting for a result")?;
@@ -312,6 +340,16 @@ impl Proposal {
                 self.executed_at = (state != State::Unknown).then_some(now);
                 self.outcome = Some(outcome.clone());
                 Event::Reported { status, outcome }
+            }
+            Command::Attempt { status, outcome } => {
+                self.expect(&[State::Executing], "is not running")?;
+                Event::Attempted { status, outcome }
+            }
+            Command::Recover { by } => {
+                self.expect(&[State::Committed], "has nothing to undo")?;
+                self.state = State::Recovered;
+                self.outcome.get_or_insert_default().why = Some(format!("undone by {by}"));
+                Event::Recovered { by }
             }
         }))
     }
@@ -374,6 +412,13 @@ impl Proposal {
         });
     }
 
+    fn start(&mut self, executor: Option<Session>, now: Time) {
+        self.state = State::Executing;
+        // A live process proves that the run goes on; without one, a deadline stands in.
+        self.lapses_at = executor.is_none().then(|| now + self.terms.report_within);
+        self.waiter = executor;
+    }
+
     fn end(&mut self, state: State, why: Option<String>, now: Time) {
         if self.state == State::Pending && self.ticket.is_some() {
             self.delivery = Some(Delivery::waiting(now));
@@ -404,6 +449,8 @@ impl Event {
             Self::Redeemed => "redeemed",
             Self::Stale { .. } => "stale",
             Self::Reported { .. } => "reported",
+            Self::Attempted { .. } => "attempted",
+            Self::Recovered { .. } => "recovered",
             Self::Lost { .. } => "lost",
             Self::Refreshed => "refreshed",
             Self::RawOpened => "raw_opened",

@@ -44,7 +44,7 @@ pub struct Call {
     pub brief: Brief,
 }
 
-/// What a backend says about a call besides its action. It may change while the call waits.
+/// What a backend or gate says about a call besides its action. A backend's may change while the call waits.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Brief {
@@ -55,6 +55,8 @@ pub struct Brief {
     pub warnings: Vec<String>,
     /// What the backend cannot do or enforce.
     pub limits: Vec<String>,
+    /// What a tool server says of its own tool.
+    pub claims: Vec<String>,
     pub cannot_approve: Option<String>,
     pub cannot_reject: Option<String>,
     /// The backend's own schema for the params.

@@ -18,6 +18,7 @@ pub mod lifecycle;
 pub mod mirrored;
 pub mod policy;
 pub mod proposal;
+pub mod receipt;
 pub mod secrets;
 mod shape;
 pub mod submission;

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::delivery::Delivery;
 use super::digest::Digest;
 use super::keywords;
+use super::kind::Kind;
 use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
+use super::receipt::{Handle, Spread};
 use super::submission::Origin;
 use super::time::Time;
 
@@ -26,6 +28,7 @@ keywords! {
         Withdrawn = "withdrawn",
         Stale = "stale",
         ClosedElsewhere = "closed_elsewhere",
+        Recovered = "recovered",
     }
 }
 
@@ -129,7 +132,7 @@ pub struct Headline {
 }
 
 /// The gate that brought the proposal, and what it can do.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub gate: String,
     /// The gate measures the preconditions and performs the action itself.
@@ -140,6 +143,15 @@ pub struct Source {
     pub editable: Vec<String>,
     /// When the gate stops waiting.
     pub gives_up_at: Option<Time>,
+    /// The gate hands the action to an agent, whose report will name it by this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Digest>,
+    /// The card that the gate has made the params fit, whatever their type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub card: Option<Kind>,
+    /// The proposal that this one undoes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovers: Option<String>,
 }
 
 impl Source {
@@ -148,12 +160,18 @@ impl Source {
 
     /// A proposer that performs the action itself, after `redeem`.
     pub fn external(gate: &str) -> Self {
+        Self { gate: gate.into(), editable: vec![String::new()], ..Self::default() }
+    }
+
+    /// A gate that measures the target, and sees to it that exactly the approved action runs.
+    pub fn gate(gate: &str, editable: Option<&str>) -> Self {
+        let editable = editable.into_iter().map(str::to_owned).collect();
         Self {
             gate: gate.into(),
-            executes: false,
-            measured_target: false,
-            editable: vec![String::new()],
-            gives_up_at: None,
+            executes: true,
+            measured_target: true,
+            editable,
+            ..Self::default()
         }
     }
 
@@ -171,6 +189,7 @@ keywords! {
         Follows = "follows",
         /// Another action of the same type, soon after a rejection in the same run.
         Revises = "revises",
+        Recovers = "recovers",
     }
 }
 
@@ -212,6 +231,12 @@ pub struct Outcome {
     pub detail: Option<String>,
     pub exit_code: Option<i32>,
     pub differences: Vec<Mismatch>,
+    /// What a recovery would start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<Handle>,
+    /// How a batch's targets stand, over all attempts so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Spread>,
 }
 
 /// One place where the action presented at redeem differed from the approved one.
@@ -248,7 +273,10 @@ impl Proposal {
 
     /// Whether its approval has been redeemed.
     pub fn has_started(&self) -> bool {
-        matches!(self.state, State::Executing | State::Committed | State::Failed | State::Unknown)
+        matches!(
+            self.state,
+            State::Executing | State::Committed | State::Failed | State::Unknown | State::Recovered
+        )
     }
 
     /// Whether a keyed retry gets this proposal back, rather than a new one.
@@ -292,6 +320,7 @@ impl Proposal {
                 .as_ref()
                 .inspect(|detail| add(format_args!(": the executor says {detail:?}")));
             outcome.exit_code.inspect(|code| add(format_args!(" (exit code {code})")));
+            outcome.targets.inspect(|targets| add(format_args!(" ({targets})")));
             for Mismatch { pointer, approved, presented } in &outcome.differences {
                 add(format_args!("; {pointer} was {approved} and is now {presented}"));
             }

@@ -7,6 +7,7 @@ use super::Invalid;
 use super::action::Action;
 use super::checks::{Evidence, MAX_EVIDENCE};
 use super::json::type_name;
+use super::mirrored::Brief;
 use super::shape::{self, Field, LIST, NAME, OBJECT, TEXT, optional, required};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +17,8 @@ pub struct Submission {
     pub origin: Origin,
     pub rationale: Option<String>,
     pub checks: Vec<Evidence>,
+    /// Only a gate can add this.
+    pub brief: Option<Brief>,
 }
 
 /// Who the proposer says it is.
@@ -69,6 +72,7 @@ impl TryFrom<Value> for Submission {
                 run: text(&origin["run"]),
                 requester: text(&origin["requester"]),
             },
+            brief: None,
             rationale: text(&json["rationale"]),
             action: json["action"].take().try_into()?,
         })

@@ -24,7 +24,8 @@ use crate::model::edit::{Assignment, Change, FieldError};
 use crate::model::history::Happening;
 use crate::model::latency::{Report, Scope};
 use crate::model::lifecycle::Refusal;
-use crate::model::proposal::{Outcome, Proposal, RejectReason, Source, Status};
+use crate::model::proposal::{Proposal, RejectReason, Source};
+use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::time::{Period, Time};
 pub use crate::store::{Cursor, Row, View};
@@ -68,7 +69,16 @@ pub trait Propose: Send + Sync {
     /// With `hold`, the outcome becomes unknown if this process ends before it reports.
     async fn redeem(&self, id: &str, action: Action, hold: bool) -> Result<Proposal>;
 
-    async fn report(&self, id: &str, status: Status, outcome: Outcome) -> Result<Proposal>;
+    async fn report(&self, id: &str, receipt: Receipt) -> Result<Proposal>;
+
+    /// The type under which policy lists this shell text; otherwise `shell.exec`.
+    async fn type_of_command(&self, script: &str) -> Result<String>;
+
+    /// Gives a proposal one more name for [`Propose::take`], like its source's `call`.
+    async fn link(&self, id: &str, call: Digest) -> Result<()>;
+
+    /// The proposal with this name, if it is waiting for its result. A name serves once.
+    async fn take(&self, call: Digest) -> Result<Option<Detail>>;
 }
 
 /// What a process that runs checks may do, besides reading the proposal.
@@ -77,9 +87,9 @@ pub trait Attest: Send + Sync {
     async fn attach(&self, id: &str, envelope: Envelope) -> Result<Detail>;
 }
 
-/// What reviewers may do.
+/// What reviewers may do. They propose too: recoveries.
 #[async_trait]
-pub trait Review: Send + Sync {
+pub trait Review: Propose {
     async fn page(&self, query: &Query) -> Result<Page>;
 
     /// With `since`, from earlier totals, it also counts what is new since then.

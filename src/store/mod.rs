@@ -68,6 +68,8 @@ pub struct Payload {
     /// With a decision: how the checks stood under the policy of the time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks_seen: Vec<Check>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<crate::model::receipt::TargetResult>,
 }
 
 /// A payload as it was stored. Decoding a large one takes long enough to move off the runtime.

@@ -30,6 +30,8 @@ pub struct Listed<'a> {
 /// A question whose answer is the newest proposal that was filed under it.
 #[derive(Debug, Clone, Copy)]
 pub enum Lookup<'a> {
+    /// By a name that a gate gave it, for one later use.
+    Call(Digest),
     Key {
         proposer: &'a str,
         key: &'a str,
@@ -74,6 +76,7 @@ impl Head {
 impl Lookup<'_> {
     pub(super) fn hash(&self) -> Vec<u8> {
         let parts = match *self {
+            Self::Call(call) => serde_json::json!(["call", call]),
             Self::Key { proposer, key } => serde_json::json!(["key", proposer, key]),
             Self::KeyAndAction { proposer, key, digest } => {
                 serde_json::json!(["retry", proposer, key, digest])

@@ -115,6 +115,12 @@ impl Writer {
         .await
     }
 
+    pub async fn unfile(&mut self, lookup: Lookup<'_>) -> Result<()> {
+        let statement = sqlx::query("DELETE FROM lookups WHERE hash = $1").bind(lookup.hash());
+        statement.execute(&mut *self.snapshot.tx).await?;
+        Ok(())
+    }
+
     pub async fn count_auto_approval(
         &mut self,
         action_type: &str,

@@ -14,7 +14,7 @@ mod cards;
 mod checks;
 mod console;
 mod control;
-mod gate;
+mod gates;
 mod intake;
 mod line_mode;
 mod patches;

@@ -65,6 +65,14 @@ impl Home {
         Self { folder, variables: Vec::new() }
     }
 
+    /// For other people's programs, whose handling of names is not under test.
+    pub fn plainly_named() -> Self {
+        Self {
+            folder: tempfile::Builder::new().prefix("home").tempdir().unwrap(),
+            variables: Vec::new(),
+        }
+    }
+
     pub fn with_policy(policy: &str) -> Self {
         let home = Self::new();
         home.write("policy.yaml", policy);

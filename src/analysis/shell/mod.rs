@@ -1,5 +1,6 @@
 //! What a shell command does, as far as its text shows.
 
+mod literal;
 mod programs;
 mod syntax;
 mod words;
@@ -8,6 +9,7 @@ mod wrappers;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+pub use self::literal::literal;
 use self::words::Word;
 use super::{Finding, LONGEST_ANALYSED, Weight};
 
@@ -18,6 +20,10 @@ pub struct Analysis {
     pub hosts: BTreeSet<String>,
     /// The programs that nothing is known about.
     pub unknown: BTreeSet<String>,
+    /// The words of each command that runs here, also inside wrappers. Expansions are as written.
+    pub commands: Vec<Vec<String>>,
+    /// The files that output is redirected to.
+    pub written: Vec<String>,
 }
 
 /// `piped` is whether something other than a terminal feeds its standard input.

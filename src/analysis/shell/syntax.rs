@@ -167,6 +167,9 @@ impl Analyser {
         let shown = clip(&target.shown, 120);
         let is_descriptor = operator.ends_with('&')
             && target.value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        if operator != "<" && self.place.is_none() {
+            self.analysis.written.push(target.value.clone());
+        }
         match (operator, target.value.as_str()) {
             _ if is_descriptor => {}
             (_, "/dev/stdout" | "/dev/stderr" | "/dev/tty") => {}

@@ -46,6 +46,9 @@ impl Analyser {
                 ),
             );
         }
+        if self.place.is_none() {
+            self.analysis.commands.push(words.iter().map(|word| word.value.clone()).collect());
+        }
         self.nested(|this| {
             if !this.wrapper(name, arguments, input) {
                 this.program(name, arguments);

@@ -9,10 +9,11 @@ use tokio::task::JoinSet;
 use super::scratch::Scratch;
 use crate::gates::check::Checker;
 use crate::gates::run::{self, Request, Setting};
-use crate::gates::{file_state, obtain};
-use crate::model::proposal::{Outcome, Source, Status};
+use crate::gates::{Asker, ask, file_state, measured};
+use crate::model::proposal::{Source, Status};
+use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
-use crate::queue::{Detail, Engine, Propose as _};
+use crate::queue::{Engine, Propose as _};
 
 /// Returns once every sample is in the queue, so that the console opens on the most urgent.
 /// An agent that is rejected, or whose proposal expires, just stops: the history says why.
@@ -47,8 +48,11 @@ async fn clean_up(
         let _ = waiting.send(());
     };
     let request = Request {
-        agent: Some("demo-ops".into()),
-        rationale: Some("Checking disk usage.".into()),
+        asker: Asker {
+            agent: Some("demo-ops".into()),
+            rationale: Some("Checking disk usage.".into()),
+            ..Asker::default()
+        },
         argv: ["sh", "-c", "du -sh build > usage.log && rm -rf build"].map(String::from).into(),
         ..Request::default()
     };
@@ -75,15 +79,16 @@ async fn act(
         }
         Ok(measured)
     };
-    let waiting = |detail: &Detail| drop(proposed.send(detail.proposal.id.clone()));
-    let grant =
-        obtain(&queue, &source, submission, &measure, waiting, std::future::pending()).await?;
-    let id = &grant.approved.proposal.id;
-    let (status, detail) = match scratch.perform(id, &grant.action).await {
-        Ok(done) => (Status::Committed, done),
-        Err(error) => (Status::Failed, error.to_string()),
+    let submission =
+        Submission { action: measured(action.json().clone(), measure()?)?, ..submission };
+    let waiting = |id: &str| drop(proposed.send(id.to_owned()));
+    let grant = ask(&queue, &source, submission, waiting, std::future::pending()).await?;
+    grant.redeem(&queue, async { measure() }).await?;
+    let receipt = match scratch.perform(grant.id(), &grant.action).await {
+        Ok(done) => Receipt::saying(Status::Committed, done),
+        Err(error) => Receipt::saying(Status::Failed, error.to_string()),
     };
-    queue.report(id, status, Outcome { detail: Some(detail), ..Outcome::default() }).await?;
+    queue.report(grant.id(), receipt).await?;
     Ok(())
 }
 

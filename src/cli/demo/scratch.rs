@@ -7,7 +7,7 @@ use std::{fs, io};
 use anyhow::{Context as _, Result};
 use serde_json::{Map, Value};
 
-use crate::gates::check::{git, git_output};
+use crate::gates::git::{git, git_output};
 use crate::model::action::id_text;
 use crate::model::action::{Action, items};
 

@@ -28,7 +28,7 @@ const ON_CARD: [&str; 8] = [
     "list, open N: leave it for the list, or for another card",
 ];
 /// Their words are their names in a keymap.
-const INTENTS: [Intent; 15] = [
+const INTENTS: [Intent; 16] = [
     Intent::Approve,
     Intent::Reject,
     Intent::Edit,
@@ -43,6 +43,7 @@ const INTENTS: [Intent; 15] = [
     Intent::Raw,
     Intent::Changes,
     Intent::Timeline,
+    Intent::Recover,
     Intent::ExportTargets,
 ];
 const IN_FORM: [&str; 6] = [

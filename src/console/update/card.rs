@@ -230,6 +230,10 @@ impl State {
             Intent::Raw => self.toggle_face(Face::Raw),
             Intent::Changes => self.toggle_face(Face::Changes),
             Intent::Timeline => self.toggle_face(Face::Timeline),
+            Intent::Recover => {
+                let id = card.proposal.id.clone();
+                self.effects.push(Effect::Recover(id));
+            }
             Intent::ExportTargets => {
                 let detail = card.detail.clone();
                 self.effects.push(Effect::Export(detail));

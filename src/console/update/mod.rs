@@ -77,8 +77,8 @@ impl State {
             Message::Done(Change::Edit(..), result) => self.edit_saved(result),
             Message::Done(Change::Approve(_) | Change::Reject(..), result) => self.decided(result),
             Message::Edited(text) => self.editor_closed(text),
-            Message::Exported(Ok(done)) => self.say(Tone::Good, done),
-            Message::Exported(Err(problem)) => self.say(Tone::Danger, problem),
+            Message::Told(Ok(done)) => self.say(Tone::Good, done),
+            Message::Told(Err(problem)) => self.say(Tone::Danger, problem),
         }
         self.effects.extend(self.list.next_query().map(Effect::LoadPage));
         self.load_wanted_card();

@@ -87,7 +87,7 @@ impl Record {
             decision: (lap.ending != Ending::Pending).then(|| lap.ending.to_string()),
             executed_at,
             outcome: match proposal.state {
-                State::Committed => Some("success"),
+                State::Committed | State::Recovered => Some("success"),
                 State::Failed => Some("failure"),
                 State::Unknown | State::Stale => Some(proposal.state.name()),
                 _ => None,

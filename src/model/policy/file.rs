@@ -12,6 +12,7 @@ use crate::model::time::Period;
 use crate::model::{Invalid, keywords};
 
 keywords! {
+    /// From the mildest to the strictest.
     #[derive(Default)]
     Mode {
         Auto = "auto",
@@ -77,6 +78,10 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn lists(&self, argv: &[String]) -> bool {
+        self.commands.iter().flatten().any(|pattern| pattern.matches(argv))
+    }
+
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         [&self.refuse_if, &self.second_reviewer_if, &self.review_if].into_iter().flatten()
     }
@@ -97,7 +102,8 @@ pub struct SumLimit {
     pub max: f64,
 }
 
-/// The words of a command. `*` stands for one word that is not an option; a final `...` for any rest.
+/// The words of a command. `*` stands for one word that is not an option, `...` for any number of
+/// those, and `[-a|-b]` for any number of the words listed.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Words")]
 pub struct CommandPattern(Vec<String>);
@@ -118,23 +124,33 @@ impl TryFrom<Words> for CommandPattern {
             Words::List(words) => words,
         };
         match words.first().map(String::as_str) {
-            None | Some("*" | "...") => {
+            Some(program) if !["*", "..."].contains(&program) && !program.starts_with('[') => {
+                Ok(Self(words))
+            }
+            _ => {
                 Err(Invalid("a command starts with a program's name and closes its quotes".into()))
             }
-            Some(_) => Ok(Self(words)),
         }
     }
 }
 
 impl CommandPattern {
-    pub fn matches(&self, argv: &[&str]) -> bool {
-        let (fixed, open) = match self.0.split_last() {
-            Some((last, fixed)) if last == "..." => (fixed, true),
-            _ => (self.0.as_slice(), false),
-        };
-        let fits =
-            |(word, arg): (&String, &&str)| word == arg || (word == "*" && !arg.starts_with('-'));
-        (argv.len() == fixed.len() || (open && argv.len() > fixed.len()))
-            && fixed.iter().zip(argv).all(fits)
+    fn matches(&self, mut argv: &[String]) -> bool {
+        let is_operand = |arg: &String| !arg.starts_with('-');
+        for word in &self.0 {
+            let choices = word.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+            let taken = match (word.as_str(), choices, argv.first()) {
+                (_, Some(choices), _) => argv
+                    .iter()
+                    .take_while(|arg| choices.split('|').any(|choice| choice == *arg))
+                    .count(),
+                ("...", ..) => argv.iter().take_while(|arg| is_operand(arg)).count(),
+                ("*", _, Some(arg)) if is_operand(arg) => 1,
+                (_, _, Some(arg)) if arg == word => 1,
+                _ => return false,
+            };
+            argv = &argv[taken..];
+        }
+        argv.is_empty()
     }
 }

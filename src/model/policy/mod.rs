@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::condition::{Condition, Test};
-use self::file::{File, Rules};
+use self::file::{File, Mode, Rules};
 pub use self::ruling::{Case, Precedent, Ruling, Verdict};
 use super::Invalid;
 use super::action::{self, Action};
@@ -25,6 +25,7 @@ use super::kind::Kind;
 use super::proposal::Source;
 use super::secrets::{self, MaskKey};
 use super::time::Period;
+use crate::analysis::shell;
 
 const DEFAULT_BUDGET: Period = Period::minutes(10);
 
@@ -114,16 +115,37 @@ impl Policy {
         })
     }
 
-    /// A type in the wrong letter case is refused, but it is stored too, so its row's secrets apply.
-    fn rules(&self, action_type: &str) -> &Rules {
-        let twin = || {
-            self.file
-                .actions
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(action_type))
-                .map(|(_, rules)| rules)
+    /// A type's own row, or else the longest that ends in `.*` and covers it. A type in the wrong
+    /// letter case is refused, but it is stored too, so its row's secrets apply.
+    fn row(&self, action_type: &str) -> Option<(&String, &Rules)> {
+        let rows = || self.file.actions.iter();
+        let covers = |name: &str| {
+            let start = name.strip_suffix('*');
+            start.is_some_and(|start| {
+                action_type.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+            })
         };
-        self.file.actions.get(action_type).or_else(twin).unwrap_or(&self.unlisted)
+        (self.file.actions.get_key_value(action_type))
+            .or_else(|| rows().find(|(name, _)| name.eq_ignore_ascii_case(action_type)))
+            .or_else(|| rows().filter(|(name, _)| covers(name)).max_by_key(|(name, _)| name.len()))
+    }
+
+    fn rules(&self, action_type: &str) -> &Rules {
+        self.row(action_type).map_or(&self.unlisted, |(_, rules)| rules)
+    }
+
+    /// The strictest row whose `commands` list the text. One listed part is enough to be refused.
+    pub fn type_of_command(&self, script: &str) -> &str {
+        let commands = shell::literal(script).unwrap_or_default();
+        let listing = self.file.actions.iter().filter(|(_, rules)| match rules.mode {
+            Mode::Auto | Mode::ApproveAtCommit => {
+                !commands.is_empty() && commands.iter().all(|argv| rules.lists(argv))
+            }
+            Mode::HumanOnly | Mode::Forbidden => commands.iter().any(|argv| rules.lists(argv)),
+        });
+        listing
+            .max_by_key(|(_, rules)| rules.mode as u8)
+            .map_or(Kind::Shell.name(), |(name, _)| name)
     }
 
     pub fn terms(&self, action_type: &str) -> Terms {
@@ -131,7 +153,7 @@ impl Policy {
         Terms {
             class: rules.class.clone().unwrap_or_else(|| action_type.to_owned()),
             kind: self.kind(action_type),
-            registered: self.file.actions.contains_key(action_type),
+            registered: self.row(action_type).is_some(),
             effect: rules.effect.clone(),
             rollback: rules.rollback.clone(),
             budget: rules.budget.unwrap_or(DEFAULT_BUDGET),
@@ -179,7 +201,11 @@ impl Policy {
         inside_domains.dedup();
         Guidance {
             schema: rules.schema.as_ref().map(|schema| schema.json.clone()),
-            editable: Editable::new(self.kind(action_type), &source.editable, editable.as_deref()),
+            editable: Editable::new(
+                source.card.unwrap_or(self.kind(action_type)),
+                &source.editable,
+                editable.as_deref(),
+            ),
             max_targets: rules.max_targets,
             inside_domains,
         }
@@ -272,20 +298,28 @@ impl Policy {
         checks::assess(evidence, &self.rules(action_type).checks, &self.attesters, subjects)
     }
 
-    /// How far back `auto_limit` looks, and what this action would add to its sum.
-    pub fn auto_use(&self, action: &Action) -> Option<(Period, f64)> {
-        let limit = self.rules(action.type_name()).auto_limit.as_ref()?;
+    /// The row whose `auto_limit` applies, how far back it looks, and what this action would add to its sum.
+    pub fn auto_use(&self, action: &Action) -> Option<(&str, Period, f64)> {
+        let (row, rules) = self.row(action.type_name())?;
+        let limit = rules.auto_limit.as_ref()?;
         let amount =
             limit.sum.as_ref().and_then(|sum| action.params().pointer(&sum.field.0)?.as_f64());
-        Some((limit.per, amount.unwrap_or(0.0)))
+        Some((row, limit.per, amount.unwrap_or(0.0)))
     }
 }
 
 fn check_row(name: &str, rules: &Rules) -> Result<(), String> {
     let built_in = Kind::of_type(name);
     let kind = rules.card.unwrap_or(built_in);
-    if !action::is_type_name(name) {
-        return Err("a type is 1 to 128 ASCII letters, digits and . _ - : /".into());
+    if !action::is_type_name(name.strip_suffix(".*").unwrap_or(name)) {
+        return Err(
+            "a type is 1 to 128 ASCII letters, digits and . _ - : /, and may end in .*".into()
+        );
+    }
+    if name.ends_with('*') && rules.card.is_some() {
+        return Err(
+            "a row that ends in .* covers types with different params; remove `card`".into()
+        );
     }
     if built_in != Kind::General && kind != built_in {
         return Err("a built-in type keeps its own card; remove `card`".into());

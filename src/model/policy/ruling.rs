@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Policy;
 use super::condition::Condition;
 use super::file::{AutoLimit, Mode, Rules, UnknownTypes};
+use crate::analysis::shell;
 use crate::model::action::Action;
 use crate::model::checks::Check;
 use crate::model::digest::Digest;
@@ -106,7 +107,7 @@ impl Policy {
                     format!("{name} differs from {twin} only in letter case; use {twin}"),
                 );
             }
-            if self.file.unknown_types == UnknownTypes::Forbidden {
+            if self.file.unknown_types == UnknownTypes::Forbidden && self.row(name).is_none() {
                 return matched(
                     "unknown_types",
                     format!("policy does not name {name}, and forbids such types"),
@@ -172,7 +173,7 @@ impl Policy {
                 matched("overruled", "a reviewer rejected or changed this same action before")
             }
             Mode::Auto => None,
-            _ if self.file.actions.contains_key(name) => {
+            _ if self.row(name).is_some() => {
                 matched("mode", format!("policy has a person review every {name}"))
             }
             _ if self.digest.is_none() => {
@@ -198,9 +199,17 @@ fn first_match(list: &str, conditions: &[Condition], case: &Case) -> Option<Matc
 /// A proposer must not get a command past review by giving it a milder type.
 fn command_refusal(rules: &Rules, kind: Kind, case: &Case) -> Option<String> {
     let name = case.action.type_name();
-    let argv: Vec<_> = kind::strings(&case.action.params()["argv"]).collect();
+    let params = case.action.params();
+    let commands = || match params["command"].as_str() {
+        Some(script) => shell::literal(script),
+        None => Some(vec![kind::strings(&params["argv"]).map(str::to_owned).collect()]),
+    };
     match &rules.commands {
-        Some(patterns) if patterns.iter().any(|pattern| pattern.matches(&argv)) => None,
+        Some(_)
+            if commands().is_some_and(|commands| commands.iter().all(|argv| rules.lists(argv))) =>
+        {
+            None
+        }
         Some(_) => Some(format!("the command is not in the `commands` list of {name}")),
         None if case.runs_argv && (kind != Kind::Shell || name != Kind::Shell.name()) => {
             Some(format!(

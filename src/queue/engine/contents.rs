@@ -73,11 +73,12 @@ pub(super) fn assemble(
     policy: &Policy,
 ) -> store::Result<Detail> {
     let (mut actions, mut evidence, mut rationale, mut note) = (Vec::new(), Vec::new(), None, None);
-    let (mut brief, mut checks_seen) = (None, Vec::new());
+    let (mut brief, mut checks_seen, mut results) = (None, Vec::new(), Vec::new());
     actions
         .extend(proposal.purged_at.map(|_| Action::erased(&proposal.action_type, proposal.digest)));
     for payload in payloads {
         checks_seen.extend(payload.checks_seen);
+        results.extend(payload.results);
         brief = payload.brief.or(brief);
         actions.extend(payload.action);
         evidence.extend(payload.checks);
@@ -111,6 +112,7 @@ pub(super) fn assemble(
         },
         note,
         brief: None,
+        results: crate::model::receipt::latest(results),
         proposal,
     };
     Ok(match brief {

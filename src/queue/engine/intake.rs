@@ -10,7 +10,7 @@ use crate::model::entry::{Entry, Kin};
 use crate::model::lifecycle::{Command, Event};
 use crate::model::mirrored::Ticket;
 use crate::model::policy::{Canonical, Case, Policy, Precedent, Ruling, Verdict};
-use crate::model::proposal::{Proposal, Session, Source, State};
+use crate::model::proposal::{Earlier, Proposal, Relation, Session, Source};
 use crate::model::submission::Submission;
 use crate::model::time::{Period, Time};
 use crate::queue::{Result, now};
@@ -37,7 +37,8 @@ impl Engine {
             Some(_) => policy.canonical_mirrored(submission.action, key)?,
             None => policy.canonical(submission.action, key)?,
         };
-        let terms = policy.terms(action.type_name());
+        let mut terms = policy.terms(action.type_name());
+        terms.kind = source.card.unwrap_or(terms.kind);
         let proposer =
             format!("{}/{}", source.gate, submission.origin.agent.as_deref().unwrap_or_default());
         let entry = Entry {
@@ -105,10 +106,19 @@ impl Engine {
             tx.update(&mut row, next, event.as_ref().map(|event| (event, proposer)), None, now)
                 .await?;
         }
-        let (proposal, payload) =
-            (entry.proposal(id, ruling, kin.link(accepted), now), prepared.payload());
+        let earlier = match &entry.source.recovers {
+            Some(id) => {
+                Some(Earlier::of(&super::find(tx, id).await?.proposal, Relation::Recovers, false))
+            }
+            None => kin.link(accepted),
+        };
+        let (proposal, payload) = (entry.proposal(id, ruling, earlier, now), prepared.payload());
         let row = record(tx, policy, proposal, &payload, true, now).await?;
-        tx.file_under(row.cursor.seq, by_effect).await?;
+        tx.file_under(
+            row.cursor.seq,
+            by_effect.into_iter().chain(entry.source.call.map(Lookup::Call)),
+        )
+        .await?;
         Ok(Admitted::New(Box::new(assemble(row.proposal, vec![payload], policy)?)))
     }
 
@@ -147,13 +157,13 @@ impl Prepared {
         approved_before: bool,
         now: Time,
     ) -> Attempt<Ruling> {
-        let Submission { action, checks, .. } = &self.entry.submission;
+        let Submission { action, checks, brief, .. } = &self.entry.submission;
         let (auto_count, auto_sum) = match policy.auto_use(action) {
-            Some((window, _)) => tx.auto_approvals(action.type_name(), now - window).await?,
+            Some((row, window, _)) => tx.auto_approvals(row, now - window).await?,
             None => (0, 0.0),
         };
         let subjects = Subjects { current: action.digest(), earlier: &[] };
-        Ok(policy.rule(&Case {
+        let ruling = policy.rule(&Case {
             action,
             violation: self.violation.as_ref(),
             runs_argv: self.entry.source.runs_argv(),
@@ -166,12 +176,26 @@ impl Prepared {
                 auto_sum,
             },
             now,
-        }))
+        });
+        let overrule = |verdict, rule: &str, because: &str| Ruling {
+            verdict,
+            rule: rule.into(),
+            because: because.into(),
+            ..ruling.clone()
+        };
+        Ok(match brief.as_ref().and_then(|brief| brief.cannot_approve.as_deref()) {
+            Some(why) => overrule(Verdict::Refuse, "gate", why),
+            // One key in the console proposes it, so policy alone must not run it.
+            None if ruling.verdict == Verdict::Auto && self.entry.source.recovers.is_some() => {
+                overrule(Verdict::Review, "recovery", "a person decides every recovery")
+            }
+            None => ruling,
+        })
     }
 
     pub fn payload(&self) -> Payload {
-        let Submission { action, rationale, checks, .. } = self.entry.submission.clone();
-        Payload { action: Some(action), rationale, checks, ..Payload::default() }
+        let Submission { action, rationale, checks, brief, .. } = self.entry.submission.clone();
+        Payload { action: Some(action), rationale, checks, brief, ..Payload::default() }
     }
 }
 
@@ -186,8 +210,8 @@ pub(super) async fn record(
 ) -> Attempt<Row> {
     let events = proposal.enter(policy_decides, now);
     let auto_use = payload.action.as_ref().and_then(|action| policy.auto_use(action));
-    if let Some((_, amount)) = auto_use.filter(|_| proposal.state == State::Approved) {
-        tx.count_auto_approval(&proposal.action_type, amount, now).await?;
+    if let Some((row, _, amount)) = auto_use.filter(|_| events.contains(&Event::Approved)) {
+        tx.count_auto_approval(row, amount, now).await?;
     }
     let row = tx.insert(proposal, &events, payload, now).await?;
     file(tx, &row, events.first()).await?;

@@ -139,7 +139,9 @@ impl Engine {
     ) -> Attempt<Proposal> {
         let mut next = locked.row.proposal.clone();
         let applied = next.apply(command, &self.actor, locked.now);
-        if let (Ok(event), true) = (&applied, next != locked.row.proposal) {
+        if let Ok(event) = &applied
+            && (event.is_some() || next != locked.row.proposal)
+        {
             let event = event.as_ref().map(|event| (event, self.actor.as_str()));
             locked.tx.update(&mut locked.row, next, event, payload.as_ref(), locked.now).await?;
             intake::file(&mut locked.tx, &locked.row, event.map(|(event, _)| event)).await?;

@@ -4,17 +4,18 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::intake::Admitted;
-use super::{Attempt, Engine, off_thread};
+use super::{Attempt, Engine, Locked, find, off_thread};
 use crate::model::action::Action;
 use crate::model::attestation::Envelope;
 use crate::model::checks::Evidence;
 use crate::model::digest::Digest;
 use crate::model::lifecycle::Command;
 use crate::model::proposal::{Mismatch, Outcome, Proposal, Session, Source, State, Status};
+use crate::model::receipt::{Receipt, Spread};
 use crate::model::submission::Submission;
 use crate::model::{clip, edit, secrets};
-use crate::queue::{Attest, Detail, Propose, Result};
-use crate::store::Payload;
+use crate::queue::{Attest, Detail, Propose, Result, now};
+use crate::store::{Lookup, Payload};
 
 /// Free text in a proposal's record is read by every list, so it is kept short.
 const MAX_DETAIL_CHARS: usize = 2000;
@@ -112,17 +113,85 @@ impl Propose for Engine {
         }
     }
 
-    async fn report(&self, id: &str, status: Status, outcome: Outcome) -> Result<Proposal> {
-        let detail = outcome.detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS));
-        self.change(
-            id,
-            Command::Report {
-                status,
-                outcome: Outcome { detail, exit_code: outcome.exit_code, ..Outcome::default() },
-            },
-            None,
-        )
+    async fn report(&self, id: &str, receipt: Receipt) -> Result<Proposal> {
+        self.attempt(async {
+            let Receipt { status, detail, exit_code, handle, mut results, goes_on } = receipt;
+            let mut locked = self.lock(id).await?;
+            let mut outcome = Outcome {
+                detail: detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS)),
+                exit_code,
+                handle,
+                ..Outcome::default()
+            };
+            if !results.is_empty() || !locked.row.proposal.source.executes {
+                results.iter_mut().for_each(|result| {
+                    result.detail =
+                        result.detail.as_ref().map(|detail| clip(detail, MAX_DETAIL_CHARS))
+                });
+                outcome.targets =
+                    Spread::of(&self.detail_of(&mut locked.tx, &locked.row).await?, &results)?;
+            }
+            let proposal = &locked.row.proposal;
+            let undoes = status == Status::Committed
+                && !goes_on
+                && matches!(proposal.state, State::Executing | State::Unknown);
+            if let Some(undone) = proposal.source.recovers.clone().filter(|_| undoes) {
+                let mut row = find(&mut locked.tx, &undone).await?;
+                let mut next = row.proposal.clone();
+                // If another recovery got there first, this one's own result must still be recorded.
+                if let Ok(Some(event)) = next.apply(
+                    Command::Recover { by: proposal.id.clone() },
+                    &self.actor,
+                    locked.now,
+                ) {
+                    locked
+                        .tx
+                        .update(&mut row, next, Some((&event, &self.actor)), None, locked.now)
+                        .await?;
+                }
+            }
+            let command = if goes_on {
+                Command::Attempt { status, outcome }
+            } else {
+                Command::Report { status, outcome }
+            };
+            self.conclude(
+                locked,
+                command,
+                (!results.is_empty()).then(|| Payload { results, ..Payload::default() }),
+            )
+            .await
+        })
         .await
+    }
+
+    async fn type_of_command(&self, script: &str) -> Result<String> {
+        Ok(self.shared.policy.current()?.type_of_command(script).to_owned())
+    }
+
+    async fn link(&self, id: &str, call: Digest) -> Result<()> {
+        self.attempt(async {
+            let Locked { mut tx, row, .. } = self.lock(id).await?;
+            tx.file_under(row.cursor.seq, [Lookup::Call(call)]).await?;
+            self.commit(tx).await
+        })
+        .await
+    }
+
+    async fn take(&self, call: Digest) -> Result<Option<Detail>> {
+        let taken = self.attempt(async {
+            let mut tx = self.shared.store.write().await?;
+            let [seq] = tx.look_up([Some(Lookup::Call(call))]).await?;
+            let Some(proposal) = self.settled(&mut tx, seq, now()).await? else { return Ok(None) };
+            tx.unfile(Lookup::Call(call)).await?;
+            self.commit(tx).await?;
+            Ok(Some(proposal))
+        });
+        match taken.await?.filter(|taken| matches!(taken.state, State::Executing | State::Unknown))
+        {
+            Some(proposal) => self.status(&proposal.id).await.map(Some),
+            None => Ok(None),
+        }
     }
 }
 

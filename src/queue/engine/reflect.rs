@@ -148,10 +148,9 @@ impl Engine {
             };
             let source = Source {
                 gate: format!("backend:{}", upstream.name),
-                executes: false,
                 measured_target: true,
                 editable: call.editable,
-                gives_up_at: None,
+                ..Source::default()
             };
             // The stored form must pass the limits that any proposal does.
             let action = crate::model::json::parse(call.action.to_string().as_bytes())
@@ -162,6 +161,7 @@ impl Engine {
                 origin: call.origin,
                 rationale: call.rationale,
                 checks: Vec::new(),
+                brief: None,
             };
             let mut prepared =
                 self.prepare(policy, &source, None, submission, Some((ticket, asked_at)))?;

@@ -291,7 +291,7 @@ impl Engine {
             &guidance.editable,
             guidance.schema.as_ref(),
         )?;
-        policy.check_edit(&action, self.shared.store.mask_key(), brief.is_some())?;
+        policy.check_edit(&action, self.shared.store.mask_key(), proposal.ticket.is_some())?;
         brief.map_or(Ok(()), |brief| brief.check(action.params()))?;
 
         let (proposer, action_type) = (&*proposal.proposer, &*proposal.action_type);

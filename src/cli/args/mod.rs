@@ -1,15 +1,19 @@
 //! The command line's grammar and help.
 
+mod gates;
+mod records;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::gates;
+pub use self::gates::{Executor, HookCommand, HookOptions, HookTarget, Place};
+pub use self::records::{AuditCommand, Stats, Verdict, Verify};
+use crate::gates::{mcp, run};
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
 use crate::model::proposal::{RejectReason, Status};
-use crate::model::time::Period;
-use crate::model::{Invalid, json, keywords};
+use crate::model::{Invalid, json};
 
 /// Approve, edit or reject what an AI agent is about to do.
 ///
@@ -66,7 +70,17 @@ pub enum Entry {
     /// Look back at actions, and export, verify or purge the audit trail
     #[command(subcommand)]
     Audit(AuditCommand),
-    /// Check the configuration, policy, queue, keyring and each backend
+    /// Review a coding agent's tool calls: Claude Code, Codex or Gemini
+    #[command(subcommand)]
+    Hook(HookCommand),
+    /// Stand in front of an MCP server, and hold its tool calls for review
+    Mcp {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        request: mcp::Request,
+    },
+    /// Check the configuration, policy, queue, keyring, backends and hooks
     Doctor,
     #[command(flatten)]
     OnQueue(Command),
@@ -81,7 +95,9 @@ pub enum Command {
         display: Display,
     },
     /// Propose a command, wait for a decision, and run what was approved
-    Run(gates::run::Request),
+    Run(run::Request),
+    #[command(flatten)]
+    Execute(Executor),
     /// Add proposals to the queue, printing one result line for each
     Propose {
         /// One JSON object, an array or JSON Lines; - for standard input
@@ -165,6 +181,12 @@ pub enum Command {
         /// A receipt or an error, for the history
         #[arg(long, value_name = "TEXT")]
         detail: Option<String>,
+        /// A JSON list with the id, status and any detail of each target; - for standard input
+        #[arg(long, value_name = "FILE")]
+        results: Option<PathBuf>,
+        /// This ends one attempt, and another will follow under the same approval
+        #[arg(long)]
+        attempt: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -198,110 +220,6 @@ pub enum BackendCommand {
     },
     /// Remove a backend, its secret and its cards; nothing is decided
     Remove { name: String },
-}
-
-#[derive(Debug, Args)]
-#[command(
-    after_help = "Examples:\n  yeanay stats --window 24h --check\n  yeanay stats --class deploy\n  yeanay stats --review > review.md\n  yeanay stats --from other.csv --json"
-)]
-pub struct Stats {
-    /// Only requests that began this recently, such as 24h or 7d; pending ones always count
-    #[arg(long, value_name = "PERIOD")]
-    pub window: Option<Period>,
-    /// Only this class, with its charts and slowest requests
-    #[arg(long)]
-    pub class: Option<String>,
-    /// Read another system's lifecycle records, as JSON Lines, an array or CSV; - for standard input
-    #[arg(long, value_name = "FILE")]
-    pub from: Option<PathBuf>,
-    /// The budget for those records, in place of their own or policy's
-    #[arg(long, value_name = "PERIOD", requires = "from")]
-    pub budget: Option<Period>,
-    /// Exit 1 if any class is over budget
-    #[arg(long)]
-    pub check: bool,
-    /// Write the review of the window, by default a week, as Markdown
-    #[arg(long, conflicts_with_all = ["json", "csv"])]
-    pub review: bool,
-    /// Write this queue's lifecycle records, as JSON Lines or with --csv
-    #[arg(long, conflicts_with_all = ["from", "check", "review"])]
-    pub export: bool,
-    /// Print CSV
-    #[arg(long, conflicts_with = "json")]
-    pub csv: bool,
-    #[command(flatten)]
-    pub format: Format,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum AuditCommand {
-    /// Print one action's envelope and timeline, and its card as it was decided
-    Show {
-        id: String,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Write the whole chain as JSON Lines
-    Export {
-        /// Encrypt the contents to this age public key (repeatable); the export still verifies
-        #[arg(long, value_name = "RECIPIENT")]
-        seal: Vec<String>,
-    },
-    /// Print a signed statement of the chain's end, to keep somewhere else
-    Checkpoint {
-        /// An Ed25519 private key; by default the queue's own
-        #[arg(long, value_name = "PEM")]
-        key: Option<PathBuf>,
-    },
-    /// Check an export, or the stored chain, and name the first bad event
-    Verify(Verify),
-    /// Draw approved actions at random for a second look, and record your verdicts
-    Sample {
-        count: usize,
-        /// Only actions that began this recently
-        #[arg(long, value_name = "PERIOD")]
-        window: Option<Period>,
-    },
-    /// Record whether you agree with someone else's approval
-    Verdict {
-        id: String,
-        /// agree or disagree
-        verdict: Verdict,
-        #[arg(long)]
-        note: Option<String>,
-    },
-    /// Erase the contents of one ended proposal, or of all that are past the retention
-    Purge {
-        id: Option<String>,
-        /// Kept in the chain for good
-        #[arg(long, value_name = "TEXT", requires = "id")]
-        why: Option<String>,
-        /// In place of `retention` in config.toml
-        #[arg(long, value_name = "PERIOD", conflicts_with = "id")]
-        older_than: Option<Period>,
-    },
-}
-
-keywords! {
-    Verdict {
-        Agree = "agree",
-        Disagree = "disagree",
-    }
-}
-
-#[derive(Debug, Args)]
-pub struct Verify {
-    /// An export; - for standard input. It needs no queue
-    pub file: Option<PathBuf>,
-    /// A file of checkpoints that the chain must match (repeatable)
-    #[arg(long, value_name = "FILE")]
-    pub checkpoint: Vec<PathBuf>,
-    /// The Ed25519 public key that must have signed them
-    #[arg(long, value_name = "PEM", requires = "checkpoint")]
-    pub signer: Option<PathBuf>,
-    /// An age identity file, to check sealed contents too
-    #[arg(long, value_name = "FILE", requires = "file")]
-    pub identity: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -1,0 +1,127 @@
+//! `hook install` and `hook uninstall`. Each shows what it changes.
+
+use std::io::{self, IsTerminal as _, Write as _};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::settings::{Settings, layout};
+use crate::card::text::visible;
+use crate::cli::args::HookTarget;
+use crate::cli::config::replace;
+use crate::cli::home::{Home, unreadable};
+use crate::cli::output::Exit;
+use crate::model::Invalid;
+use crate::model::policy::Policy;
+use crate::model::time::Period;
+
+const STARTER: &str = include_str!("starter.yaml");
+/// Gemini's timer fires at once, and the tool runs, if it is set past 24 days.
+const LONGEST_WAIT: Period = Period::minutes(7 * 24 * 60);
+
+pub fn install(home: &Home, target: &HookTarget, wait: Period, starter: bool) -> Result<Exit> {
+    if wait > LONGEST_WAIT {
+        return Err(Invalid(format!("--wait may be at most {LONGEST_WAIT}")).into());
+    }
+    let policy = home.policy()?.current()?;
+    let settings = Settings::read(target.agent, target.settings.clone())?;
+    let before = settings.json();
+    settings.remove_ours();
+    settings.add_ours(home, wait)?;
+    let text = if settings.json() == before { settings.saved.clone() } else { settings.text() };
+    save(&settings.path, &settings.saved, &text, target.dry_run)?;
+    if policy.type_of_command("pwd") == "shell.exec" {
+        offer_starter(&home.policy_path(), starter, target.dry_run)?;
+    }
+    writeln!(io::stdout(), "\n{}", layout(target.agent).afterwards)?;
+    Ok(Exit::DONE)
+}
+
+pub fn uninstall(target: &HookTarget) -> Result<Exit> {
+    let settings = Settings::read(target.agent, target.settings.clone())?;
+    settings.remove_ours();
+    save(&settings.path, &settings.saved, &settings.text(), target.dry_run)?;
+    Ok(Exit::DONE)
+}
+
+fn save(path: &Path, old: &str, new: &str, dry_run: bool) -> Result<()> {
+    let (mut out, name) = (io::stdout(), path.display().to_string());
+    if old == new {
+        return Ok(writeln!(out, "{name} needs no change.")?);
+    }
+    // Little context, since the lines around may hold keys.
+    let diff = similar::TextDiff::from_lines(old, new)
+        .unified_diff()
+        .context_radius(0)
+        .missing_newline_hint(false)
+        .to_string();
+    diff.lines().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
+    if !dry_run {
+        replace(path, new).map_err(|error| unreadable(path, &error))?;
+    }
+    Ok(writeln!(
+        out,
+        "{} {name}.",
+        if dry_run { "That would be the change to" } else { "Changed" }
+    )?)
+}
+
+fn offer_starter(path: &Path, mut wanted: bool, dry_run: bool) -> Result<()> {
+    let mut out = io::stdout();
+    if !wanted {
+        writeln!(
+            out,
+            "\nEvery command will be reviewed. This row of policy would pass those that only read:\n\n{STARTER}"
+        )?;
+        if dry_run || !io::stdin().is_terminal() {
+            return Ok(writeln!(out, "To add it, run this again with --starter.")?);
+        }
+        write!(out, "Add it to {}? [y/N] ", path.display())?;
+        out.flush()?;
+        wanted = io::stdin()
+            .lines()
+            .next()
+            .transpose()?
+            .is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()));
+    }
+    if !wanted {
+        return Ok(());
+    }
+    let old = if path.exists() { std::fs::read_to_string(path)? } else { String::new() };
+    let new = with_starter(&old);
+    match Policy::parse(&new, |key| {
+        std::fs::read_to_string(path.with_file_name(key)).map_err(|error| error.to_string())
+    }) {
+        Ok(_) => save(path, &old, &new, dry_run),
+        Err(_) => Ok(writeln!(
+            out,
+            "{} is laid out in a way that this cannot add to. Put this under `actions:` yourself:\n\n{STARTER}",
+            path.display()
+        )?),
+    }
+}
+
+/// As the first row, indented like the file's own.
+fn with_starter(policy: &str) -> String {
+    let ending = if policy.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut lines: Vec<_> = policy.lines().map(str::to_owned).collect();
+    let is_start = |line: &String| {
+        line.trim_start_matches('\u{feff}')
+            .split('#')
+            .next()
+            .is_some_and(|key| key.trim_end() == "actions:")
+    };
+    let at = 1 + lines.iter().position(is_start).unwrap_or_else(|| {
+        lines.push("actions:".into());
+        lines.len() - 1
+    });
+    let first_row = lines[at..]
+        .iter()
+        .find(|line| line.trim_start().chars().next().is_some_and(|first| first != '#'));
+    let indent = first_row
+        .map(|row| row.len() - row.trim_start().len())
+        .filter(|indent| *indent > 0)
+        .unwrap_or(2);
+    lines.splice(at..at, STARTER.lines().map(|line| format!("{:indent$}{}", "", &line[2..])));
+    lines.join(ending) + ending
+}

@@ -1,0 +1,119 @@
+//! Proposes the inverse of an action that has run, as a new action that a person must approve.
+
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::patch::{Change, Repository};
+use super::tool::Files;
+use super::{Done, Errand};
+use crate::model::kind::Kind;
+use crate::model::lifecycle::Refusal;
+use crate::model::proposal::{Source, State, Status};
+use crate::model::receipt::{Handle, Receipt};
+use crate::queue::{self, Detail};
+
+pub async fn recover(errand: Errand<'_>, id: &str) -> Result<Done> {
+    let detail = errand.queue.status(id).await?;
+    let Detail { proposal, action, .. } = &detail;
+    let params = action.params();
+    let was_measured = proposal.source.executes && proposal.source.measured_target;
+    match proposal.outcome.as_ref().and_then(|outcome| outcome.handle.as_ref()) {
+        _ if proposal.state != State::Committed => Err(queue::Error::from(
+            proposal.wrong_state("is not committed, so there is nothing known to undo"),
+        )
+        .into()),
+        _ if proposal.purged_at.is_some() => Err(no_inverse(&detail, "its contents were erased")),
+        Some(Handle::Commit { commit, parent }) => {
+            let repository =
+                Repository::around(Path::new(params["repository"].as_str().unwrap_or_default()))
+                    .await?;
+            let subject =
+                params["message"].as_str().unwrap_or_default().lines().next().unwrap_or_default();
+            let message = format!("Revert \"{subject}\"\n\nThis reverts commit {commit}.");
+            let patch = repository.inverse(commit, parent).await?;
+            repository
+                .commit(
+                    errand,
+                    Change { patch, message, base: None, recovers: Some(proposal.id.clone()) },
+                )
+                .await
+        }
+        Some(Handle::State { before }) => Err(no_inverse(
+            &detail,
+            &format!(
+                "an apply cannot be taken back. Change the configuration, and plan again; the state before it was {before}"
+            ),
+        )),
+        None if was_measured
+            && proposal.terms.kind == Kind::FileWrite
+            && params.get("before").is_some() =>
+        {
+            restore(errand, &detail).await
+        }
+        None => {
+            let claimed = action
+                .recovery()
+                .and_then(|(_, how)| how)
+                .map(|how| format!(". The agent said: {how:?}"));
+            let by_policy = proposal
+                .terms
+                .rollback
+                .as_ref()
+                .map(|rollback| format!(". Policy says: {rollback}"));
+            Err(no_inverse(
+                &detail,
+                &format!(
+                    "none is known for {}{}",
+                    proposal.action_type,
+                    by_policy.or(claimed).unwrap_or_default()
+                ),
+            ))
+        }
+    }
+}
+
+fn no_inverse(detail: &Detail, why: &str) -> anyhow::Error {
+    queue::Error::from(Refusal::NoInverse { id: detail.proposal.id.clone(), why: why.into() })
+        .into()
+}
+
+/// Puts a written file back, if it still holds what was written.
+async fn restore(errand: Errand<'_>, detail: &Detail) -> Result<Done> {
+    let (params, mut files) = (detail.action.params(), Files::default());
+    let file = files.read(Path::new("/"), params["path"].as_str().unwrap_or_default())?;
+    if file.as_text().ok() != Some(params["after"].as_str()) {
+        return Err(no_inverse(
+            detail,
+            &format!(
+                "{} has changed since, and that would be lost; recover the later changes first",
+                file.path
+            ),
+        ));
+    }
+    let action = json!({
+        "type": "file.write",
+        "target": {"system": super::host()},
+        "params": {"path": file.path, "before": params["after"], "after": params["before"]},
+        "preconditions": files.preconditions,
+        "recovery": super::tool::restorable(),
+    });
+    let (queue, source) = (
+        errand.queue,
+        Source { recovers: Some(detail.proposal.id.clone()), ..Source::gate("recover", None) },
+    );
+    let grant = errand.obtain(source, action, || async { files.measure() }).await?;
+    let receipt = match write(Path::new(&file.path), params["before"].as_str()) {
+        Ok(()) => Receipt::saying(Status::Committed, format!("{} is as it was", file.path)),
+        Err(error) => Receipt::saying(Status::Failed, format!("{}: {error}", file.path)),
+    };
+    Ok(grant.report(queue, receipt).await)
+}
+
+fn write(path: &Path, content: Option<&str>) -> io::Result<()> {
+    let Some(content) = content else { return fs::remove_file(path) };
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, content)
+}
