@@ -48,7 +48,7 @@ in_scratch() {
 leave_scratch() {
   local group
   for group in "${servers[@]}"; do kill -KILL -- "-$group" 2>/dev/null || true; done
-  [ "$1" = 0 ] || grep -aiE "error|warn" "$scratch/log" | tail -n 10 || true
+  [ "$1" = 0 ] || grep -saiE "error|warn" "$scratch/log" | tail -n 10 || true
   wait 2>/dev/null
   rm -rf "$scratch"
 }

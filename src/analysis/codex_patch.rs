@@ -22,8 +22,8 @@ enum Change {
 struct Chunk<'a> {
     /// A line to find first.
     anchor: Option<&'a str>,
-    old: Vec<&'a str>,
-    new: Vec<&'a str>,
+    /// Each with its mark: `+`, `-` or a space.
+    lines: Vec<(char, &'a str)>,
     at_end: bool,
 }
 
@@ -84,12 +84,13 @@ impl<'a> Section<'a> {
             self.chunks.push(Chunk::default());
         }
         let chunk = self.chunks.last_mut().filter(|chunk| !chunk.at_end)?;
-        match line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "" }, "")) {
-            ("+", rest) if self.change != Change::Delete => chunk.new.push(rest),
-            ("-", rest) if is_update => chunk.old.push(rest),
-            (" ", rest) if is_update && !rest.trim_start().starts_with("*** ") => {
-                chunk.old.push(rest);
-                chunk.new.push(rest);
+        let (mark, rest) =
+            line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "" }, ""));
+        match mark {
+            "+" if self.change != Change::Delete => chunk.lines.push(('+', rest)),
+            "-" if is_update => chunk.lines.push(('-', rest)),
+            " " if is_update && !rest.trim_start().starts_with("*** ") => {
+                chunk.lines.push((' ', rest))
             }
             _ if is_update && line == "*** End of File" => chunk.at_end = true,
             _ => return None,
@@ -97,63 +98,88 @@ impl<'a> Section<'a> {
         Some(())
     }
 
-    /// `None` stands for no file.
+    /// `None` stands for no file. Lines that stay keep their endings, and new ones get the first line's.
     pub fn apply(&self, before: Option<&str>) -> Result<Option<String>, String> {
-        let mut lines: Vec<_> = match (&self.change, before) {
-            (Change::Add, _) => {
-                return Ok(Some(joined(self.chunks.first().map_or(&[], |chunk| &chunk.new))));
-            }
+        let (lines, endings) = match (&self.change, before) {
+            (Change::Add, _) => split(""),
             (_, None) => return Err("there is no such file".into()),
             (Change::Delete, _) => return Ok(None),
-            (Change::Update, Some(text)) => text.split_terminator('\n').collect(),
+            (Change::Update, Some(text)) => split(text),
         };
-        let (mut from, mut replacements) = (0, Vec::new());
-        for Chunk { anchor, old, new, at_end } in &self.chunks {
+        let usual = endings.first().copied().filter(|ending| !ending.is_empty()).unwrap_or("\n");
+        let kept =
+            |at: usize| [lines[at], if endings[at].is_empty() { usual } else { endings[at] }];
+        let (mut after, mut appended, mut done, mut from) = (String::new(), String::new(), 0, 0);
+        for chunk in &self.chunks {
             let missing = |line: &str| format!("the lines from {:?} are not in it", clip(line, 80));
-            if let Some(anchor) = anchor {
+            if let Some(anchor) = chunk.anchor {
                 from = find(&lines, &[anchor], from).ok_or_else(|| missing(anchor))? + 1;
             }
-            let Some(first) = old.first() else {
-                replacements.push((
-                    lines.len() - usize::from(lines.last() == Some(&"")),
-                    0,
-                    new.as_slice(),
-                ));
+            let Some((_, first)) = chunk.lines.iter().find(|(mark, _)| *mark != '+') else {
+                appended.extend(chunk.lines.iter().flat_map(|(_, line)| [*line, usual]));
                 continue;
             };
-            let seek = |old: &[&str]| {
-                find(
-                    &lines,
-                    old,
-                    if *at_end { lines.len().saturating_sub(old.len()).max(from) } else { from },
-                )
-            };
-            let without_last_blank = || {
-                let old = old.strip_suffix(&[""])?;
-                Some((seek(old)?, old.len(), new.strip_suffix(&[""]).unwrap_or(new)))
-            };
-            let found = seek(old)
-                .map(|at| (at, old.len(), new.as_slice()))
-                .or_else(without_last_blank)
-                .ok_or_else(|| missing(first))?;
-            from = found.0 + found.1;
-            replacements.push(found);
+            let (at, marked) = chunk.place(&lines, from).ok_or_else(|| missing(first))?;
+            after.extend((done..at).flat_map(kept));
+            done = at;
+            for (mark, line) in marked {
+                match mark {
+                    '+' => after.extend([line, usual]),
+                    ' ' => after.extend(kept(done)),
+                    _ => {}
+                }
+                done += usize::from(mark != '+');
+            }
+            from = done;
         }
-        replacements.sort_by_key(|(at, ..)| *at);
-        let (original, mut kept) = (std::mem::take(&mut lines), 0);
-        for (at, length, new) in replacements {
-            lines.extend(
-                original.get(kept..at).ok_or("two of its chunks overlap")?.iter().chain(new),
-            );
-            kept = at + length;
-        }
-        lines.extend(&original[kept..]);
-        Ok(Some(joined(lines.strip_suffix(&[""]).unwrap_or(&lines))))
+        after.extend((done..lines.len()).flat_map(kept));
+        Ok(Some(after + &appended))
     }
 }
 
-fn joined(lines: &[&str]) -> String {
-    lines.iter().flat_map(|line| [*line, "\n"]).collect()
+impl<'a> Chunk<'a> {
+    /// Where it starts, and its lines. A last blank one that is not in the file stands for the file's end.
+    fn place(&self, lines: &[&str], from: usize) -> Option<(usize, Vec<(char, &'a str)>)> {
+        let seek = |marked: Vec<(char, &'a str)>| {
+            let old: Vec<_> =
+                marked.iter().filter(|(mark, _)| *mark != '+').map(|(_, line)| *line).collect();
+            let from =
+                if self.at_end { lines.len().saturating_sub(old.len()).max(from) } else { from };
+            Some((find(lines, &old, from)?, marked))
+        };
+        seek(self.lines.clone()).or_else(|| {
+            let mut marked = self.lines.clone();
+            let last = marked
+                .iter()
+                .rposition(|(mark, _)| *mark != '+')
+                .filter(|last| marked[*last].1.is_empty())?;
+            match marked[last].0 {
+                ' ' => marked[last].0 = '+',
+                _ => drop(marked.remove(last)),
+            }
+            if let Some(last) = marked
+                .iter()
+                .rposition(|(mark, _)| *mark != '-')
+                .filter(|last| marked[*last] == ('+', ""))
+            {
+                marked.remove(last);
+            }
+            seek(marked)
+        })
+    }
+}
+
+/// Lines, and their endings. To Codex a bare carriage return is one too.
+fn split(mut text: &str) -> (Vec<&str>, Vec<&str>) {
+    let next = || {
+        let (line, rest) =
+            text.split_at(text.find(['\r', '\n']).or((!text.is_empty()).then_some(text.len()))?);
+        let ending;
+        (ending, text) =
+            rest.split_at(if rest.starts_with("\r\n") { 2 } else { rest.len().min(1) });
+        Some((line, ending))
+    };
+    std::iter::from_fn(next).unzip()
 }
 
 /// An exact match anywhere comes before one that ignores trailing, and then leading, spaces.

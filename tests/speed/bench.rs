@@ -10,6 +10,7 @@
 )]
 
 mod cards;
+mod gates;
 mod history;
 mod measure;
 mod queue;
@@ -18,12 +19,13 @@ mod support;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 8] = [
         ("queue", queue::long_queue),
         ("wake", queue::wake_ups),
         ("patch", cards::long_patch),
         ("line", cards::long_line),
         ("scale", cards::scaling),
+        ("gates", gates::hook_and_proxy),
         ("stats", history::statistics),
         ("audit", history::verification),
     ];

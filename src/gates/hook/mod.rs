@@ -164,12 +164,11 @@ impl Hook<'_> {
         } else {
             tool.translate()?
         };
-        if event.parent_tool_use_id.is_some()
-            && queue
-                .take(event.child_of(event.parent_tool_use_id.as_ref(), &proposed))
-                .await?
-                .is_some()
+        if let Some(parent) = &event.parent_tool_use_id
+            && let Some(approved) = queue.take(event.child_of(Some(parent), &proposed)).await?
         {
+            // The result comes under this event's id.
+            queue.link(&approved.proposal.id, event.call(&tool.input)).await?;
             return Ok(Answer::NoOpinion);
         }
         let source = Source {

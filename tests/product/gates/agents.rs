@@ -251,6 +251,7 @@ fn codex_patches_do_what_their_cards_show() {
         (Some("[a]\nx\n[b]\nx"), "Update File: a.txt\n@@ [b]\n-x\n+y"),
         (Some("x\n  keep \nx\n"), "Update File: a.txt\n@@\n keep\n-x\n+y\n*** End of File"),
         (Some("a\nb\n\n"), "Update File: a.txt\n@@\n-a\n+A\n@@\n+end"),
+        (Some("a\rb"), "Update File: a.txt\n@@ a\n-b\n+c\n\n+d"),
         (Some("a\r\nb\r\nc\r\n"), "Update File: a.txt\n@@\n a\n-b\n+B"),
         (Some("a\r\nb\nc\r\n"), "Update File: a.txt\n@@\n-b\n+B\n+é\n c\n"),
     ] {
@@ -263,7 +264,7 @@ fn codex_patches_do_what_their_cards_show() {
     let call = json!({"type": "function_call", "call_id": "c1", "name": "exec_command", "arguments": json!({"cmd": command}).to_string()});
     session.expect_write(None, call.clone(), None);
     session.expect_write(None, call, Some("y\n"));
-    assert_eq!(session.home.list(&["--all"]).len(), 10);
+    assert_eq!(session.home.list(&["--all"]).len(), 11);
 }
 
 #[test]
