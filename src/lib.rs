@@ -5,6 +5,7 @@ pub mod backends;
 pub mod card;
 pub mod cli;
 pub mod console;
+mod durable;
 pub mod gates;
 pub mod model;
 pub mod queue;

@@ -210,9 +210,8 @@ pub fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
     let how = |how: Option<&str>| {
         how.map(|how| format!(": {}", super::text::quoted(how))).unwrap_or_default()
     };
-    let by_gate = proposal.source.executes && proposal.source.measured_target;
     match action.recovery() {
-        Some((mode, words)) if by_gate => body.field(
+        Some((mode, words)) if proposal.source.measures_and_executes() => body.field(
             Text::from(mode.name())
                 .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
                 .quiet(" (gate)"),

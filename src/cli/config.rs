@@ -1,6 +1,5 @@
 //! `config.toml`: what it says, and changes to it that keep the user's own text.
 
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -114,21 +113,7 @@ impl ConfigFile {
         let mut backends = std::mem::take(entry).into_array_of_tables().unwrap_or_default();
         change(&mut backends);
         *entry = Item::ArrayOfTables(backends);
-        replace(&self.0, &document.to_string()).with_context(|| self.0.display().to_string())
+        crate::durable::replace(&self.0, &document.to_string())
+            .with_context(|| self.0.display().to_string())
     }
-}
-
-/// Replaces a file's text in one step, keeping its mode and any link to it.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt as _;
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    if let Ok(old) = fs::metadata(&path) {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|error| error.error)
 }

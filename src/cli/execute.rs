@@ -10,7 +10,7 @@ use super::output::{Exit, tell};
 use crate::card::text::visible;
 use crate::gates::patch::{Change, Repository};
 use crate::gates::run::{interruption, waiting_words};
-use crate::gates::{Done, Errand, recover, terraform};
+use crate::gates::{Done, Errand, patch, recover, terraform};
 use crate::model::Invalid;
 use crate::model::proposal::Status;
 use crate::queue::Engine;
@@ -30,10 +30,12 @@ pub async fn run(queue: &Engine, executor: Executor) -> Result<Exit> {
         Executor::Patch { file, message, base, repo, asker } => {
             let (name, bytes) = documents::read_whole(&file)?;
             let patch = String::from_utf8(bytes).map_err(|_| Invalid(format!("{name} is not UTF-8, so it cannot be shown exactly; have git treat such files as binary, and use `git diff --binary`")))?;
-            Repository::around(&repo)
-                .await?
-                .commit(errand(asker), Change { patch, message, base, recovers: None })
-                .await?
+            patch::commit(
+                errand(asker),
+                &Repository::around(&repo).await?,
+                Change { patch, message, base, recovers: None },
+            )
+            .await?
         }
         Executor::Terraform { plan, program, asker } => {
             let programs =

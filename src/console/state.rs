@@ -304,9 +304,7 @@ impl State {
         controls.extend(
             (card.proposal.state != Stage::Pending).then_some((Intent::Timeline, "Timeline")),
         );
-        controls.extend(
-            (card.proposal.state == Stage::Committed).then_some((Intent::Recover, "Recover")),
-        );
+        controls.extend(card.proposal.may_have_inverse().then_some((Intent::Recover, "Recover")));
         controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
         controls
     }

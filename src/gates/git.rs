@@ -28,7 +28,7 @@ pub async fn git_bytes(git: &mut Command) -> Result<Vec<u8>> {
     anyhow::ensure!(
         output.status.success(),
         "git: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
+        String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ")
     );
     Ok(output.stdout)
 }

@@ -1,15 +1,16 @@
 //! Proposes the inverse of an action that has run, as a new action that a person must approve.
 
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::Path;
 use std::{fs, io};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::patch::{Change, Repository};
+use super::patch::{self, Change, Repository};
 use super::tool::Files;
 use super::{Done, Errand};
-use crate::model::kind::Kind;
+use crate::model::Invalid;
 use crate::model::lifecycle::Refusal;
 use crate::model::proposal::{Source, State, Status};
 use crate::model::receipt::{Handle, Receipt};
@@ -19,27 +20,36 @@ pub async fn recover(errand: Errand<'_>, id: &str) -> Result<Done> {
     let detail = errand.queue.status(id).await?;
     let Detail { proposal, action, .. } = &detail;
     let params = action.params();
-    let was_measured = proposal.source.executes && proposal.source.measured_target;
     match proposal.outcome.as_ref().and_then(|outcome| outcome.handle.as_ref()) {
-        _ if proposal.state != State::Committed => Err(queue::Error::from(
-            proposal.wrong_state("is not committed, so there is nothing known to undo"),
-        )
-        .into()),
+        _ if proposal.state != State::Committed => {
+            Err(queue::Error::from(proposal.wrong_state("cannot be undone now")).into())
+        }
         _ if proposal.purged_at.is_some() => Err(no_inverse(&detail, "its contents were erased")),
         Some(Handle::Commit { commit, parent }) => {
             let repository =
                 Repository::around(Path::new(params["repository"].as_str().unwrap_or_default()))
                     .await?;
+            let branch = action.json()["preconditions"]["branch"].as_str().unwrap_or_default();
+            if branch != "HEAD"
+                && repository.branch().await? != branch
+                && repository.commit_named(branch).await.is_ok()
+            {
+                return Err(Invalid(format!(
+                    "{} was committed on {branch}; check that out first",
+                    proposal.id
+                ))
+                .into());
+            }
             let subject =
                 params["message"].as_str().unwrap_or_default().lines().next().unwrap_or_default();
             let message = format!("Revert \"{subject}\"\n\nThis reverts commit {commit}.");
             let patch = repository.inverse(commit, parent).await?;
-            repository
-                .commit(
-                    errand,
-                    Change { patch, message, base: None, recovers: Some(proposal.id.clone()) },
-                )
-                .await
+            patch::commit(
+                errand,
+                &repository,
+                Change { patch, message, base: None, recovers: Some(proposal.id.clone()) },
+            )
+            .await
         }
         Some(Handle::State { before }) => Err(no_inverse(
             &detail,
@@ -47,10 +57,7 @@ pub async fn recover(errand: Errand<'_>, id: &str) -> Result<Done> {
                 "an apply cannot be taken back. Change the configuration, and plan again; the state before it was {before}"
             ),
         )),
-        None if was_measured
-            && proposal.terms.kind == Kind::FileWrite
-            && params.get("before").is_some() =>
-        {
+        None if proposal.may_have_inverse() && params.get("before").is_some() => {
             restore(errand, &detail).await
         }
         None => {
@@ -96,7 +103,7 @@ async fn restore(errand: Errand<'_>, detail: &Detail) -> Result<Done> {
     let action = json!({
         "type": "file.write",
         "target": {"system": super::host()},
-        "params": {"path": file.path, "before": params["after"], "after": params["before"]},
+        "params": file.written(params["before"].as_str()),
         "preconditions": files.preconditions,
         "recovery": super::tool::restorable(),
     });
@@ -105,15 +112,17 @@ async fn restore(errand: Errand<'_>, detail: &Detail) -> Result<Done> {
         Source { recovers: Some(detail.proposal.id.clone()), ..Source::gate("recover", None) },
     );
     let grant = errand.obtain(source, action, || async { files.measure() }).await?;
-    let receipt = match write(Path::new(&file.path), params["before"].as_str()) {
+    let receipt = match put_back(Path::new(&file.path), params) {
         Ok(()) => Receipt::saying(Status::Committed, format!("{} is as it was", file.path)),
         Err(error) => Receipt::saying(Status::Failed, format!("{}: {error}", file.path)),
     };
     Ok(grant.report(queue, receipt).await)
 }
 
-fn write(path: &Path, content: Option<&str>) -> io::Result<()> {
-    let Some(content) = content else { return fs::remove_file(path) };
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(path, content)
+fn put_back(path: &Path, written: &Value) -> io::Result<()> {
+    let Some(content) = written["before"].as_str() else { return fs::remove_file(path) };
+    crate::durable::replace(path, content)?;
+    let mode = written["old_mode"].as_str().and_then(|mode| u32::from_str_radix(mode, 8).ok());
+    mode.filter(|_| written["after"].is_null())
+        .map_or(Ok(()), |mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)))
 }

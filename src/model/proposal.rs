@@ -175,6 +175,11 @@ impl Source {
         }
     }
 
+    /// What such a gate says of an action is fact, not the agent's claim.
+    pub fn measures_and_executes(&self) -> bool {
+        self.executes && self.measured_target
+    }
+
     pub fn runs_argv(&self) -> bool {
         self.gate == Self::RUN
     }
@@ -277,6 +282,16 @@ impl Proposal {
             self.state,
             State::Executing | State::Committed | State::Failed | State::Unknown | State::Recovered
         )
+    }
+
+    /// Whether a gate performed it in a way that `recover` can undo.
+    pub fn may_have_inverse(&self) -> bool {
+        let is_commit = self
+            .outcome
+            .as_ref()
+            .is_some_and(|outcome| matches!(outcome.handle, Some(Handle::Commit { .. })));
+        let is_write = self.source.measures_and_executes() && self.terms.kind == Kind::FileWrite;
+        self.state == State::Committed && self.purged_at.is_none() && (is_commit || is_write)
     }
 
     /// Whether a keyed retry gets this proposal back, rather than a new one.

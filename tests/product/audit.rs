@@ -60,6 +60,7 @@ fn any_change_to_an_export_names_the_first_bad_event_sealed_or_not() {
     for options in [&[][..], &["--seal", &recipient]] {
         let lines = export(&home, options);
         verify(&lines, &[]).expect(0, "The chain is whole: 10 events");
+        home.run_with(&["audit", "verify", "-"], "").expect(1, "has no events");
         assert_eq!(lines.concat().contains("receipt 77"), options.is_empty());
         let changed = |change: &dyn Fn(&mut Vec<String>)| {
             let mut lines = lines.clone();

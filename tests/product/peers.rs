@@ -21,6 +21,11 @@ fn openssl_makes_the_keys_and_verifies_the_signature() {
     let proposal = home.propose(&crate::call(json!({})));
     check(&home, &proposal, "ci.pem", "printf ok").expect(0, "passed");
 
+    home.write("checkpoint", home.run(&["audit", "checkpoint"]).expect(0, "").stdout);
+    run(&home, "openssl", &["pkey", "-in", "data/checkpoint.pem", "-pubout", "-out", "queue.pub"]);
+    home.run(&["audit", "verify", "--checkpoint", "checkpoint", "--signer", "queue.pub"])
+        .expect(0, "");
+
     let envelope = last_envelope(&home);
     let payload = BASE64_STANDARD.decode(text(&envelope["payload"])).unwrap();
     home.write(

@@ -276,3 +276,17 @@ fn the_latency_screen_leads_from_a_class_to_a_requests_timeline_in_both_modes() 
             && lines.say("back").ends_with("queue>")
     );
 }
+
+#[test]
+fn missing_times_do_not_make_a_class_look_well() {
+    let home = Home::new();
+    let row = "deploy,2026-01-01T10:00:00Z,2026-01-01T19:00:00Z,allow";
+    let check = |names: &str| {
+        home.run_with(
+            &["stats", "--from", "-", "--check"],
+            format!("action_class,{names},decision\n{row}\n"),
+        )
+    };
+    check("created_at,decided_at").expect(1, "OVER");
+    check("createdAt,decidedAt").expect(2, "check the names of its fields");
+}

@@ -39,7 +39,7 @@ pub fn table(report: &Report, width: usize) -> (Text, Vec<Text>) {
     // Each with the order in which it is dropped.
     let columns: [(usize, &str, Cell); 11] = [
         (99, "CLASS", |class| clip(&title(class), 24)),
-        (6, "DECIDED", |class| grouped(class.total_time.count)),
+        (6, "DECIDED", |class| grouped(class.approved + class.denied)),
         (4, "WAIT p50 / p95", |class| both(&class.queue_wait)),
         (3, "DECIDE", |class| both(&class.decision_time)),
         (0, "EXECUTE", |class| both(&class.execution_time)),

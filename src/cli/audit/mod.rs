@@ -9,8 +9,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use ed25519_dalek::SigningKey;
-use ed25519_dalek::pkcs8::EncodePrivateKey as _;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
+use ed25519_dalek::pkcs8::{EncodePrivateKey as _, KeypairBytes};
 
 use super::args::AuditCommand;
 use super::home::{Home, read_private_key};
@@ -18,7 +18,8 @@ use super::output::{self, Exit};
 use crate::card::text::count;
 use crate::model::Invalid;
 use crate::model::checkpoint::Checkpoint;
-use crate::queue::{Administer as _, Engine, now};
+use crate::model::lifecycle::Event;
+use crate::queue::{Administer as _, Engine, Review as _, now};
 
 pub async fn run(home: &Home, command: AuditCommand) -> Result<Exit> {
     // An export is checked with no queue, policy or configuration.
@@ -56,11 +57,26 @@ async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<E
             writeln!(out, "{}", output::to_json(&Checkpoint::sign(events, hash, now(), &key))?)?;
         }
         AuditCommand::Purge { id: Some(id), why, .. } => {
-            let id = queue.purge(&id, why.as_deref().unwrap_or("on request")).await?.id;
+            let purged = queue.purge(&id, why.as_deref().unwrap_or("on request")).await?;
             writeln!(
                 out,
-                "Erased the contents of {id}. Exports and backups made before now still have them."
+                "Erased the contents of {}. Exports and backups made before now still have them.",
+                purged.id
             )?;
+            let recoveries = queue.timeline(&purged.id).await?.into_iter().filter_map(
+                |happening| match happening.deed.event {
+                    Event::Recovered { by } => Some(by),
+                    _ => None,
+                },
+            );
+            for linked in recoveries.chain(purged.earlier.map(|earlier| earlier.id)) {
+                if queue.proposal(&linked).await?.purged_at.is_none() {
+                    writeln!(
+                        out,
+                        "{linked} is linked to it and may hold the same text; purge that too."
+                    )?;
+                }
+            }
         }
         AuditCommand::Purge { id: None, older_than, .. } => {
             let retention = older_than.or(home.config()?.retention);
@@ -77,12 +93,12 @@ async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<E
     Ok(Exit::DONE)
 }
 
-/// Made on first use, owner-only.
+/// Made on first use, owner-only, and without its public half, which older OpenSSL cannot read.
 fn own_key(path: &Path) -> Result<SigningKey> {
     if !path.try_exists()? {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
-        let pem = SigningKey::from_bytes(&seed)
+        let pem = KeypairBytes { secret_key: seed, public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
             .map_err(|error| anyhow::anyhow!("{error}"))?;
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;

@@ -67,7 +67,11 @@ pub fn file(path: &Path, options: &Verify) -> Result<Exit> {
         running.into_iter().filter_map(|worker| worker.join().ok().flatten()).last()
     });
     let audit = ended.unwrap_or_else(|| Err(anyhow::anyhow!("the check did not finish")));
-    audit.and_then(Audit::finish).map_err(|error| error.context(path.display().to_string()))
+    // That is also what a failed export leaves.
+    let is_empty = |audit: &Audit| audit.chain.events == 0 && audit.ahead.is_empty();
+    audit
+        .and_then(|audit| if is_empty(&audit) { bail!("it has no events") } else { audit.finish() })
+        .map_err(|error| error.context(path.display().to_string()))
 }
 
 /// Where a worker gets something from the worker before it, and hands it to the next.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
 
-use super::settings::{BLOCK_ON_FAILURE, OVERRUN, Settings, layout};
+use super::settings::{BLOCK_ON_FAILURE, Entry, OVERRUN, Settings, layout};
 use crate::cli::home::Home;
 use crate::gates::hook::Dialect;
 use crate::model::action::items;
@@ -21,13 +21,9 @@ pub async fn diagnose(home: &Home, dialect: &'static Dialect) -> Option<(&'stati
     };
     let (json, path) = (settings.json(), settings.path.display());
     let mend = format!("run `yeanay hook install {}`", dialect.name);
-    let ours = |event: &str| {
-        let mut hooks = items(&json["hooks"][event])
-            .iter()
-            .flat_map(|group| items(&group["hooks"]).iter().map(move |hook| (group, hook)));
-        hooks.find_map(|(group, hook)| Some((group, hook, settings.words(hook)?)))
-    };
-    let Some((group, hook, words)) = ours(dialect.before) else {
+    let entries = settings.entries();
+    let ours = |event: &str| entries.iter().find(|entry| entry.event == event);
+    let Some(Entry { matcher, hook, words, .. }) = ours(dialect.before) else {
         return settings.path.parent()?.exists().then(|| {
             ("note", format!("{path} has no hook, so its calls are not reviewed; {mend}"))
         });
@@ -59,7 +55,7 @@ pub async fn diagnose(home: &Home, dialect: &'static Dialect) -> Option<(&'stati
         ),
         (!blocks, format!("a call would run if the hook failed; {mend}")),
         (
-            !["", "*", ".*"].contains(&group["matcher"].as_str().unwrap_or_default()),
+            !["", "*", ".*"].contains(&matcher.as_str()),
             format!("its matcher leaves some tools out; {mend}"),
         ),
         (

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::settings::{Settings, layout};
 use crate::card::text::visible;
 use crate::cli::args::HookTarget;
-use crate::cli::config::replace;
 use crate::cli::home::{Home, unreadable};
 use crate::cli::output::Exit;
+use crate::durable::replace;
 use crate::model::Invalid;
 use crate::model::policy::Policy;
 use crate::model::time::Period;
@@ -25,11 +25,11 @@ pub fn install(home: &Home, target: &HookTarget, wait: Period, starter: bool) ->
     }
     let policy = home.policy()?.current()?;
     let settings = Settings::read(target.agent, target.settings.clone())?;
-    let before = settings.json();
+    let ours = settings.ours();
     settings.remove_ours();
     settings.add_ours(home, wait)?;
-    let text = if settings.json() == before { settings.saved.clone() } else { settings.text() };
-    save(&settings.path, &settings.saved, &text, target.dry_run)?;
+    let (after, text) = (settings.ours(), settings.text());
+    save(&settings.path, (ours != after).then_some(&text), [&ours, &after], target.dry_run)?;
     if policy.type_of_command("pwd") == "shell.exec" {
         offer_starter(&home.policy_path(), starter, target.dry_run)?;
     }
@@ -39,25 +39,29 @@ pub fn install(home: &Home, target: &HookTarget, wait: Period, starter: bool) ->
 
 pub fn uninstall(target: &HookTarget) -> Result<Exit> {
     let settings = Settings::read(target.agent, target.settings.clone())?;
+    let ours = settings.ours();
     settings.remove_ours();
-    save(&settings.path, &settings.saved, &settings.text(), target.dry_run)?;
+    save(
+        &settings.path,
+        (!ours.is_empty()).then_some(&settings.text()),
+        [&ours, ""],
+        target.dry_run,
+    )?;
     Ok(Exit::DONE)
 }
 
-fn save(path: &Path, old: &str, new: &str, dry_run: bool) -> Result<()> {
+/// Shows how `old` became `new`, and writes `text` if there is one.
+fn save(path: &Path, text: Option<&String>, [old, new]: [&str; 2], dry_run: bool) -> Result<()> {
     let (mut out, name) = (io::stdout(), path.display().to_string());
-    if old == new {
-        return Ok(writeln!(out, "{name} needs no change.")?);
-    }
-    // Little context, since the lines around may hold keys.
+    let Some(text) = text else { return Ok(writeln!(out, "{name} needs no change.")?) };
     let diff = similar::TextDiff::from_lines(old, new)
         .unified_diff()
-        .context_radius(0)
+        .context_radius(1)
         .missing_newline_hint(false)
         .to_string();
     diff.lines().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
     if !dry_run {
-        replace(path, new).map_err(|error| unreadable(path, &error))?;
+        replace(path, text).map_err(|error| unreadable(path, &error))?;
     }
     Ok(writeln!(
         out,
@@ -92,7 +96,7 @@ fn offer_starter(path: &Path, mut wanted: bool, dry_run: bool) -> Result<()> {
     match Policy::parse(&new, |key| {
         std::fs::read_to_string(path.with_file_name(key)).map_err(|error| error.to_string())
     }) {
-        Ok(_) => save(path, &old, &new, dry_run),
+        Ok(_) => save(path, Some(&new), [&old, &new], dry_run),
         Err(_) => Ok(writeln!(
             out,
             "{} is laid out in a way that this cannot add to. Put this under `actions:` yourself:\n\n{STARTER}",

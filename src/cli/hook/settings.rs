@@ -11,6 +11,7 @@ use crate::analysis::quote;
 use crate::cli::home::{Home, unreadable, variable};
 use crate::gates::hook::Dialect;
 use crate::model::Invalid;
+use crate::model::action::items;
 use crate::model::time::Period;
 
 /// How long after its wait the hook may take to deny.
@@ -45,8 +46,8 @@ pub fn layout(dialect: &Dialect) -> Layout {
         wait_by_default: Period::minutes(9),
         has_switch: true,
         matcher: "*",
-        afterwards: "An approval here lifts Claude Code's own prompt. It still prompts for read-only tools, for what policy passes as `auto`, \
-                     for your own `ask` rules and for protected paths. Restart it to load the hook.",
+        afterwards: "An approval here lifts Claude Code's own prompt. Its own permissions still decide read-only tools and what policy passes as `auto`, \
+                     and it still prompts for your `ask` rules and for protected paths. Restart it to load the hook.",
     };
     match dialect.name {
         "codex" => Layout {
@@ -71,9 +72,16 @@ pub fn layout(dialect: &Dialect) -> Layout {
     }
 }
 
+pub struct Entry {
+    pub event: String,
+    pub matcher: String,
+    pub hook: Value,
+    pub words: Vec<String>,
+}
+
 pub struct Settings {
     pub path: PathBuf,
-    pub saved: String,
+    saved: String,
     dialect: &'static Dialect,
     root: CstRootNode,
 }
@@ -110,13 +118,46 @@ impl Settings {
     }
 
     /// The words of a hook's command, if it is ours.
-    pub fn words(&self, hook: &Value) -> Option<Vec<String>> {
+    fn words(&self, hook: &Value) -> Option<Vec<String>> {
         let words = shlex::split(hook["command"].as_str()?)?;
         let [program, command, agent, ..] = words.as_slice() else { return None };
         (program.rsplit('/').next()?.starts_with("yeanay")
             && command == "hook"
             && agent == self.dialect.name)
             .then_some(words)
+    }
+
+    /// Each of our hooks with its event and matcher, and none of the file's other text, which may hold keys.
+    pub fn entries(&self) -> Vec<Entry> {
+        let json = self.json();
+        let groups = json["hooks"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .flat_map(|(event, groups)| items(groups).iter().map(move |group| (event, group)));
+        let hooks = groups.flat_map(|(event, group)| {
+            items(&group["hooks"]).iter().map(move |hook| (event, group, hook))
+        });
+        let entry = |(event, group, hook): (&String, &Value, &Value)| {
+            let matcher = group["matcher"].as_str().unwrap_or_default().to_owned();
+            Some(Entry {
+                event: event.clone(),
+                matcher,
+                words: self.words(hook)?,
+                hook: hook.clone(),
+            })
+        };
+        hooks.filter_map(entry).collect()
+    }
+
+    /// [`Settings::entries`] as lines to show.
+    pub fn ours(&self) -> String {
+        self.entries()
+            .iter()
+            .map(|Entry { event, matcher, hook, .. }| {
+                format!("{event}, for tools {matcher:?}: {hook:#}\n")
+            })
+            .collect()
     }
 
     pub fn remove_ours(&self) {

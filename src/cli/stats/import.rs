@@ -29,8 +29,10 @@ pub fn read(
     let text = text.map_err(|error| unreadable(path, &error))?;
     let text = text.trim_start_matches('\u{feff}');
     let (mut tally, mut batch, mut names) = (Tally::new(scope), Laps::default(), Vec::new());
+    let (mut records, mut timed) = (0, false);
     let mut add = |record: Record| {
         let (lap, group) = record.read(&budget).map_err(|Invalid(problem)| problem)?;
+        (records, timed) = (records + 1, timed || lap.start().is_some());
         let reviewer = record.reviewer.as_deref().filter(|name| !name.is_empty());
         batch.set(batch.first + batch.laps.len() as i64, lap, group, reviewer);
         names.extend(scope.in_depth.then(|| {
@@ -49,6 +51,12 @@ pub fn read(
         csv(text, &mut add)
     };
     read.map_err(|(line, problem)| Invalid(format!("{}, line {line}: {problem}", path.display())))?;
+    if records > 0 && !timed {
+        return Err(Invalid(format!(
+            "{}: no record has created_at or presented_at; check the names of its fields",
+            path.display()
+        )));
+    }
     tally.add(&batch);
     let mut report = tally.finish();
     report

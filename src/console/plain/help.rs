@@ -28,7 +28,7 @@ const ON_CARD: [&str; 8] = [
     "list, open N: leave it for the list, or for another card",
 ];
 /// Their words are their names in a keymap.
-const INTENTS: [Intent; 16] = [
+pub const INTENTS: [Intent; 16] = [
     Intent::Approve,
     Intent::Reject,
     Intent::Edit,

@@ -165,7 +165,7 @@ impl Dialogue {
                 "Indents are {} named.",
                 if state.layout.show_spaces { "no longer" } else { "now" }
             ))),
-            Ok(Intent::ExportTargets) => None,
+            Ok(intent) if super::help::INTENTS.contains(&intent) => None,
             _ => return unknown(),
         };
         (intent.into_iter().map(Order::Do).collect(), topic)

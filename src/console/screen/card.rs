@@ -65,7 +65,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> Option<ShownBody>
     canvas.rule(rule);
     let alert = alert(state, card);
     if canvas.framed {
-        canvas.label(rule, &list::standing(state, &card.proposal), true);
+        let taken = alert.as_ref().map_or(0, |alert| one_row(alert, rule.width).width as u16);
+        let rest = Rect { x: rule.x + taken, width: rule.width - taken, ..rule };
+        canvas.label(rest, &list::standing(state, &card.proposal), true);
     }
     let edge = if canvas.framed { row_of(inset(area), usize::from(area.height) - 1) } else { rule };
     let taken = alert

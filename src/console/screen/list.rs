@@ -49,11 +49,13 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
             true => Text::new(Tone::Key, "> ").with(Tone::Selected, &proposal.headline.effect),
             false => Text::from("  ").plain(&proposal.headline.effect),
         };
-        let environment =
-            proposal.headline.environment.as_deref().map(|place| format!(" · {}", name(place)));
-        let about = Text::from("    ")
-            .then(standing(state, proposal))
-            .quiet(environment.unwrap_or_default());
+        let agent = proposal.origin.agent.as_deref().filter(|_| proposal.ticket.is_none());
+        let whose: String = [proposal.headline.environment.as_deref(), agent]
+            .into_iter()
+            .flatten()
+            .map(|part| format!(" · {}", name(part)))
+            .collect();
+        let about = Text::from("    ").then(standing(state, proposal)).quiet(whose);
         for (line, text) in [effect, about].iter().enumerate() {
             let mut row = one_row(text, inner.width);
             if index == list.selected {

@@ -28,7 +28,7 @@ pub static DIALECT: Dialect = Dialect {
     ],
     notes_before: true,
     answer,
-    receipt,
+    receipt: |event| event.receipt_from_response(receipt),
 };
 
 fn tool(event: &Event) -> Tool {
@@ -56,11 +56,11 @@ fn answer(answer: Answer) -> Option<Value> {
     }
 }
 
-fn receipt(event: &Event) -> Receipt {
+fn receipt(event: &Event, response: &Value) -> Receipt {
     match tool(event).form {
         Form::Command => {
             Receipt::saying(Status::Committed, "it ran; Codex does not give its exit code")
         }
-        _ => Receipt::new(failed_if(event.tool_response["isError"] == true)),
+        _ => Receipt::new(failed_if(response["isError"] == true)),
     }
 }

@@ -35,7 +35,7 @@ pub static DIALECT: Dialect = Dialect {
     blind_spots: &[],
     notes_before: false,
     answer,
-    receipt,
+    receipt: |event| event.receipt_from_response(receipt),
 };
 
 fn tool(event: &Event) -> Tool {
@@ -71,9 +71,9 @@ fn answer(answer: Answer) -> Option<Value> {
     })
 }
 
-fn receipt(event: &Event) -> Receipt {
+fn receipt(event: &Event, response: &Value) -> Receipt {
     // It adds these lines after a command's own output, and the code only if that is not zero.
-    let said = event.tool_response["llmContent"]
+    let said = response["llmContent"]
         .as_str()
         .filter(|_| event.tool_name == "run_shell_command")
         .unwrap_or_default();
@@ -85,8 +85,8 @@ fn receipt(event: &Event) -> Receipt {
     let last = ending.next().unwrap_or_default();
     match last.strip_prefix("Exit Code: ").and_then(|code| code.parse().ok()) {
         Some(code) => Receipt::of_exit(code),
-        None => Receipt::new(failed_if(
-            !event.tool_response["error"].is_null() || last.starts_with("Signal: "),
-        )),
+        None => {
+            Receipt::new(failed_if(!response["error"].is_null() || last.starts_with("Signal: ")))
+        }
     }
 }

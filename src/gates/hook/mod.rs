@@ -10,6 +10,7 @@ mod gemini;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::tool::{Form, Guard, Tool, Translation};
@@ -59,8 +60,8 @@ pub struct Event {
     tool_target_is_remote: bool,
     #[serde(default)]
     mcp_context: Value,
-    #[serde(default)]
-    tool_response: Value,
+    /// Whatever the tool printed, which need not be valid text.
+    tool_response: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -82,14 +83,24 @@ impl Event {
         let unreadable = |problem: &dyn std::fmt::Display| {
             Invalid(format!("standard input is not a hook event of {}: {problem}", dialect.product))
         };
-        let event = json::parse_file(bytes).map_err(|error| unreadable(&error))?;
-        let event: Self = serde_json::from_value(event).map_err(|error| unreadable(&error))?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let event: Self = serde_json::from_slice(bytes).map_err(|error| unreadable(&error))?;
+        if event.is_before(dialect) {
+            json::parse(bytes).map_err(|error| unreadable(&error))?;
+        }
         match event.hook_event_name.as_str() {
             _ if !event.tool_input.is_object() => Err(unreadable(&"tool_input is not an object")),
             name if name == dialect.before || dialect.after.contains(&name) => Ok(event),
             name => Err(unreadable(&format!(
                 "it is {name}; `yeanay hook install` sets the right events"
             ))),
+        }
+    }
+
+    fn receipt_from_response(&self, read: fn(&Self, &Value) -> Receipt) -> Receipt {
+        match serde_json::from_str(self.tool_response.as_deref().map_or("null", RawValue::get)) {
+            Ok(response) => read(self, &response),
+            Err(_) => Receipt::saying(Status::Unknown, "it ran, but its result could not be read"),
         }
     }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::message::{self, folded};
-use crate::gates::tool::{Editor, Form, Guard, Tool, Translation};
+use super::message::{self, Reply, folded};
+use crate::gates::tool::{Editor, Form, Guard, Tool, Translation, resolve};
 use crate::model::kind::Kind;
 use crate::model::mirrored::Brief;
 use crate::model::policy::schema::Schema;
@@ -60,9 +60,9 @@ impl Call {
             .unwrap_or(json!({}));
         let folder = server.folders.iter().flatten().next().cloned().unwrap_or_default();
         let form = match name {
-            _ if server.folders.is_none() || input["dryRun"] == true => Form::Opaque,
+            _ if server.folders.is_none() => Form::Opaque,
             "write_file" => Form::Write(Editor::Filesystem),
-            "edit_file" => Form::Replace(Editor::Filesystem),
+            "edit_file" if input["dryRun"] != true => Form::Replace(Editor::Filesystem),
             _ => Form::Opaque,
         };
         // A client's roots can move the server's starting folder, so the path that is shown is the one sent.
@@ -101,7 +101,15 @@ impl Call {
             claims: claims(listing),
             ..Brief::default()
         };
-        let translated = brief.cannot_approve.is_none().then(|| self.tool.translate());
+        let path = resolve(Path::new(self.tool.input["path"].as_str().unwrap_or_default()));
+        let may_read = self.tool.form == Form::Opaque
+            || server.folders.iter().flatten().any(|folder| path.starts_with(resolve(folder)));
+        let translated = brief.cannot_approve.is_none().then(|| match may_read {
+            true => self.tool.translate(),
+            false => {
+                Err(Invalid("the file is outside the folders that the server was given".into()))
+            }
+        });
         let proposed = match translated {
             Some(Ok(translation)) => translation,
             // Not an error for the client, which would learn of files that the server keeps from it.
@@ -166,16 +174,13 @@ fn claims(listing: &Value) -> Vec<String> {
         .collect()
 }
 
-/// The reply's own text is not kept: it may hold whatever the tool read.
-pub fn receipt(result: &Value) -> Receipt {
-    if result["resultType"] == "task"
-        || (result["task"].is_object() && result.get("content").is_none())
-    {
+pub fn receipt(reply: &Reply) -> Receipt {
+    if reply.result_type == "task" || (reply.task.is_some() && reply.content.is_none()) {
         Receipt::saying(
             Status::Unknown,
             "the server took it as a task, whose end the proxy does not follow",
         )
-    } else if result.is_null() || result["isError"] == true {
+    } else if reply.is_error == true {
         Receipt::saying(Status::Failed, "the server answered with an error")
     } else {
         Receipt::new(Status::Committed)

@@ -19,6 +19,25 @@ pub struct Message<'a> {
     pub result: Option<&'a RawValue>,
 }
 
+/// How a call ended. The tool's own output is never read: it may hold anything.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reply {
+    pub is_error: Value,
+    pub result_type: Value,
+    pub request_state: Value,
+    pub task: Option<de::IgnoredAny>,
+    pub content: Option<de::IgnoredAny>,
+}
+
+impl Message<'_> {
+    /// `None` if its result cannot be read.
+    pub fn reply(&self) -> Option<Reply> {
+        let error = || Some(Reply { is_error: true.into(), ..Reply::default() });
+        self.result.map_or_else(error, |result| serde_json::from_str(result.get()).ok())
+    }
+}
+
 /// The same for every spelling of one id.
 pub fn key(id: &Value) -> String {
     id.to_string()

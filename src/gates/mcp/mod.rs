@@ -27,7 +27,7 @@ use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::proposal::{Source, Status};
 use crate::model::receipt::Receipt;
-use crate::model::time::Period;
+use crate::model::time::{Period, Time};
 use crate::model::{Invalid, clip};
 use crate::queue::{self, Propose, now};
 use crate::signals::Endings;
@@ -67,7 +67,7 @@ struct Proxy<'a> {
     timeout: Option<Period>,
     run: String,
     /// Approved calls whose server asked the client for input, by what the client's repeat must hold.
-    asking: RefCell<HashMap<Digest, Passage>>,
+    asking: RefCell<HashMap<Digest, (Time, Passage)>>,
 }
 
 /// What to forward, and the approval whose outcome this proxy owes, if any.
@@ -95,10 +95,9 @@ pub async fn serve(
     let (hold, mut held) = mpsc::unbounded_channel();
     let (from_client, from_server) = (relay.clone(), relay.clone());
     std::thread::spawn(move || from_client.read_client(io::stdin().lock(), &hold));
-    let mut ended = spawn_blocking(move || {
-        from_server.read_server(BufReader::with_capacity(1 << 16, output));
-        child.wait()
-    });
+    let relayed =
+        spawn_blocking(move || from_server.read_server(BufReader::with_capacity(1 << 16, output)));
+    let mut ended = spawn_blocking(move || child.wait());
 
     let run = format!("{}-{}", std::process::id(), now().0);
     let proxy = Proxy {
@@ -125,13 +124,15 @@ pub async fn serve(
                 signal_at = Some(tokio::time::Instant::now());
             }
             () = async { tokio::time::sleep_until(signal_at.unwrap_or_else(tokio::time::Instant::now)).await }, if signal_at.is_some() => {
-                let signal = signals.next().context("the server's output stayed open after it was killed")?;
+                let signal = signals.next().context("the server did not end when it was killed")?;
                 let _ = kill_process(pid, signal);
                 signal_at = Some(tokio::time::Instant::now() + GRACE);
             }
         }
     };
     proxy.relay.stop_waiting("the server ended");
+    // Its last replies may still be in the pipe, which a child of its own may hold open.
+    let _ = tokio::time::timeout(GRACE, relayed).await;
     proxy.relay.give_up_replies();
     while calls.next().await.is_some() {}
     Ok(exit_code(status))
@@ -172,9 +173,22 @@ impl Proxy<'_> {
         cancelled: oneshot::Receiver<String>,
     ) -> queue::Result<Passage> {
         let params = &call.request["params"];
+        let lapsed: Vec<_> =
+            self.asking.borrow_mut().extract_if(|_, (until, _)| *until <= now()).collect();
+        for (_, (_, passage)) in lapsed {
+            self.report(
+                passage,
+                Receipt::saying(
+                    Status::Unknown,
+                    "the server asked for input, and got none in time",
+                ),
+            )
+            .await;
+        }
         let is_repeat = params.get("inputResponses").or(params.get("requestState")).is_some();
-        if let Some(passage) =
-            is_repeat.then(|| self.asking.borrow_mut().remove(&repeat(call, params))).flatten()
+        if let Some((_, passage)) = is_repeat
+            .then(|| self.asking.borrow_mut().remove(&repeat(call, &params["requestState"])))
+            .flatten()
         {
             return Ok(passage);
         }
@@ -218,14 +232,21 @@ impl Proxy<'_> {
             (self.relay.clone(), call.key(), call.line_with(&passage.arguments, line));
         let receipt = match spawn_blocking(move || relay.forward(id, number, &line)).await {
             Ok(Forwarded::Yes(reply)) => match reply.await {
-                Ok(result) if result["resultType"] == "input_required" => {
-                    self.asking.borrow_mut().insert(repeat(call, &result), passage);
+                Ok(result) if result.result_type == "input_required" => {
+                    // With no approval of its own to extend, the repeat is a new call.
+                    let lasts = passage
+                        .grant
+                        .as_ref()
+                        .map_or(Period(0), |grant| grant.approved.proposal.terms.grant_lasts);
+                    self.asking
+                        .borrow_mut()
+                        .insert(repeat(call, &result.request_state), (now() + lasts, passage));
                     return;
                 }
                 Ok(result) => call::receipt(&result),
                 Err(_) => Receipt::saying(
                     Status::Unknown,
-                    "it was sent, and then cancelled or left with no reply",
+                    "it was sent, and then cancelled or had no reply that could be read",
                 ),
             },
             Ok(Forwarded::Cancelled) => Receipt::saying(
@@ -234,6 +255,10 @@ impl Proxy<'_> {
             ),
             Err(error) => Receipt::saying(Status::Unknown, error.to_string()),
         };
+        self.report(passage, receipt).await;
+    }
+
+    async fn report(&self, passage: Passage, receipt: Receipt) {
         if let Some(grant) = passage.grant {
             let receipt = tool::confirm(receipt, &grant.approved);
             grant
@@ -246,6 +271,6 @@ impl Proxy<'_> {
 }
 
 /// A repeat is already approved only with the same tool and arguments, and the state just relayed.
-fn repeat(call: &Call, holder: &Value) -> Digest {
-    Digest::of_json(&json!([call.as_sent().fingerprint(), holder["requestState"]]))
+fn repeat(call: &Call, state: &Value) -> Digest {
+    Digest::of_json(&json!([call.as_sent().fingerprint(), state]))
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::call::{Call, Server};
-use super::message::{self, CALL, Message, key, value};
+use super::message::{self, CALL, Message, Reply, key, value};
 use crate::gates::not_run;
 use crate::model::json::MAX_BYTES;
 
@@ -26,7 +26,7 @@ pub struct Memory {
     /// By request id: the call's number, and how to stop its wait.
     held: HashMap<String, (u64, oneshot::Sender<String>)>,
     calls: u64,
-    forwarded: HashMap<String, oneshot::Sender<Value>>,
+    forwarded: HashMap<String, oneshot::Sender<Reply>>,
     /// Requests for `tools/list` that have no answer yet.
     listing: HashSet<String>,
     pub tools: HashMap<String, Value>,
@@ -43,8 +43,7 @@ pub struct Held {
 }
 
 pub enum Forwarded {
-    /// Gives the reply's `result`, which is null for an error.
-    Yes(oneshot::Receiver<Value>),
+    Yes(oneshot::Receiver<Reply>),
     Cancelled,
 }
 
@@ -197,7 +196,10 @@ impl Relay {
                     }
                 }
                 None => drop(
-                    memory.forwarded.remove(&id).map(|waiter| waiter.send(value(message.result))),
+                    memory
+                        .forwarded
+                        .remove(&id)
+                        .and_then(|waiter| waiter.send(message.reply()?).ok()),
                 ),
             }
         }

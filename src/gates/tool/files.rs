@@ -1,9 +1,10 @@
 //! The files that a call names: where they really are, and what they hold now.
 
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::gates::file_state;
 use crate::model::digest::Digest;
@@ -84,6 +85,19 @@ impl Files {
 }
 
 impl File {
+    /// The params of a `file.write` that leaves this in it.
+    pub fn written(&self, after: Option<&str>) -> Value {
+        let mut params = json!({"path": self.path, "after": after});
+        if let Some(before) = &self.text {
+            params["before"] = before.as_deref().into();
+        }
+        // A recovery must not bring a private file back as a public one.
+        if let (None, Ok(file)) = (after, fs::metadata(&self.path)) {
+            params["old_mode"] = format!("{:o}", file.permissions().mode() & 0o777).into();
+        }
+        params
+    }
+
     pub fn as_text(&self) -> Result<Option<&str>, Invalid> {
         let text = self.text.as_ref().map(Option::as_deref);
         text.ok_or_else(|| {

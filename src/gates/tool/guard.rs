@@ -17,8 +17,31 @@ const AGENT_SETTINGS: [&str; 5] = [
     ".codex/config.toml",
     ".gemini/settings.json",
 ];
-const READERS: [&str; 12] =
-    ["cat", "cd", "cmp", "diff", "echo", "grep", "head", "jq", "ls", "stat", "tail", "wc"];
+const READERS: [&str; 19] = [
+    "cat",
+    "cd",
+    "cmp",
+    "diff",
+    "echo",
+    "grep",
+    "head",
+    "jq",
+    "ls",
+    "rg",
+    "stat",
+    "tail",
+    "wc",
+    "sed -n",
+    "git add",
+    "git diff",
+    "git log",
+    "git show",
+    "git status",
+];
+/// Options with which one of those writes or runs something.
+const WRITING_OPTIONS: [&str; 4] = ["--output", "--pre", "--in-place", "-i"];
+/// A tool named so is left to policy and review.
+const READING_VERBS: [&str; 4] = ["read_", "get_", "list_", "search_"];
 const OWN_NAME: &str = "yeanay";
 /// This program, and those that could give it the terminal which approving needs.
 const LAUNCHERS: [&str; 7] = [OWN_NAME, "script", "tmux", "screen", "expect", "unbuffer", "socat"];
@@ -85,6 +108,13 @@ impl Guard {
                     .flat_map(|section| [section.path].into_iter().chain(section.moves_to))
                     .find_map(|path| self.guards(folder, path))
             }
+            Form::Opaque
+                if READING_VERBS.iter().any(|verb| {
+                    tool.name.rsplit('.').next().is_some_and(|name| name.starts_with(verb))
+                }) =>
+            {
+                None
+            }
             Form::Opaque => {
                 let mut found = None;
                 any_node(input, &mut |value: &Value| {
@@ -126,7 +156,14 @@ impl Guard {
     }
 
     fn changed_by(&self, program: &str, arguments: &[String], folder: &Path) -> Option<PathBuf> {
-        if READERS.contains(&program) {
+        let with_first = format!("{program} {}", arguments.first().map_or("", String::as_str));
+        let writes = ["git", "rg", "sed"].contains(&program)
+            && arguments.iter().any(|word| {
+                WRITING_OPTIONS
+                    .iter()
+                    .any(|option| word.starts_with(option) && (*option != "-i" || program == "sed"))
+            });
+        if !writes && READERS.iter().any(|reader| [program, &with_first].contains(reader)) {
             return None;
         }
         let (removed, copied): (&[String], _) = match (program, arguments) {
@@ -202,7 +239,11 @@ fn decides(command: &[String]) -> bool {
         HARMLESS.into_iter().any(starts_with)
             || arguments.last().is_some_and(|last| ["--help", "--version"].contains(last))
     };
-    (0..words.len()).any(|at| last_part(words[at]) == OWN_NAME && !is_harmless(&words[at + 1..]))
+    let names_a_session =
+        |at: usize| at > 0 && ["-s", "-t", "-n", "-L", "-S"].contains(&words[at - 1]);
+    (0..words.len()).any(|at| {
+        last_part(words[at]) == OWN_NAME && !names_a_session(at) && !is_harmless(&words[at + 1..])
+    })
 }
 
 fn changes(file: PathBuf) -> String {

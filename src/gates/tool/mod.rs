@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 pub use self::editor::Editor;
-pub use self::files::Files;
+pub use self::files::{Files, resolve};
 pub use self::guard::Guard;
 use crate::analysis::codex_patch;
 use crate::model::Invalid;
@@ -83,11 +83,7 @@ impl Tool {
             Form::Write(editor) => {
                 let file = files.read(&self.folder, text(input, editor.path_field())?)?;
                 let after = editor.write(file.as_text().ok().flatten(), text(input, "content")?);
-                let mut params = json!({"path": file.path, "after": after});
-                if let Some(before) = file.text {
-                    params["before"] = before.into();
-                }
-                (Kind::FileWrite, params, &[editor.path_field(), "content"])
+                (Kind::FileWrite, file.written(Some(&after)), &[editor.path_field(), "content"])
             }
             Form::Replace(editor) => {
                 let file = files.read(&self.folder, text(input, editor.path_field())?)?;
@@ -98,7 +94,7 @@ impl Tool {
                 let [old, new] = editor.edit_fields();
                 (
                     Kind::FileWrite,
-                    json!({"path": file.path, "before": before, "after": after}),
+                    file.written(Some(&after)),
                     &[editor.path_field(), old, new, "edits"],
                 )
             }

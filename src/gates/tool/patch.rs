@@ -40,10 +40,7 @@ pub fn read(patch: &str, folder: &Path, files: &mut Files) -> Result<(Kind, Valu
         }
         match destination {
             None if sections.len() == 1 => {
-                return Ok((
-                    Kind::FileWrite,
-                    json!({"path": file.path, "before": before, "after": after}),
-                ));
+                return Ok((Kind::FileWrite, file.written(after.as_deref())));
             }
             None => diff.add(&root, [&file, &file], before, after.as_deref())?,
             Some(to) if to.as_text()?.is_none() => {

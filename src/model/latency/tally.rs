@@ -242,7 +242,12 @@ impl ClassTally {
         let share = if unanswered {
             Some(f64::INFINITY)
         } else {
-            spans[4].map(|total| total as f64 / budget as f64)
+            // Some systems record no presentation, and a slow decision must not hide behind that.
+            let from_creation = || {
+                Some(decided?.saturating_sub(created?))
+                    .filter(|total| by_person && presented.is_none() && *total >= 0)
+            };
+            spans[4].or_else(from_creation).map(|total| total as f64 / budget as f64)
         };
         share.inspect(|share| self.gauge.add(*share));
         Timing { wait: spans[1], decision: spans[2], total: spans[4], share }

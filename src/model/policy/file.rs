@@ -135,6 +135,19 @@ impl TryFrom<Words> for CommandPattern {
 }
 
 impl CommandPattern {
+    /// The same program by any path, with the pattern's own words in order among any others.
+    pub fn resembles(&self, argv: &[String]) -> bool {
+        let program = |words: &[String]| Some(words.first()?.rsplit('/').next()?.to_owned());
+        let mut fixed = self
+            .0
+            .iter()
+            .skip(1)
+            .filter(|word| !["*", "..."].contains(&word.as_str()) && !word.starts_with('['));
+        let mut arguments = argv.iter().skip(1);
+        program(&self.0) == program(argv)
+            && fixed.all(|word| arguments.any(|argument| argument == word))
+    }
+
     fn matches(&self, mut argv: &[String]) -> bool {
         let is_operand = |arg: &String| !arg.starts_with('-');
         for word in &self.0 {

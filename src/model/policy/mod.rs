@@ -134,14 +134,19 @@ impl Policy {
         self.row(action_type).map_or(&self.unlisted, |(_, rules)| rules)
     }
 
-    /// The strictest row whose `commands` list the text. One listed part is enough to be refused.
+    /// The strictest row whose `commands` list the text. To be refused, it is enough to resemble one.
     pub fn type_of_command(&self, script: &str) -> &str {
-        let commands = shell::literal(script).unwrap_or_default();
+        let plain = shell::literal(script);
+        let any = std::cell::LazyCell::new(|| shell::script(script, false).commands);
         let listing = self.file.actions.iter().filter(|(_, rules)| match rules.mode {
             Mode::Auto | Mode::ApproveAtCommit => {
-                !commands.is_empty() && commands.iter().all(|argv| rules.lists(argv))
+                plain.as_ref().is_some_and(|commands| commands.iter().all(|argv| rules.lists(argv)))
             }
-            Mode::HumanOnly | Mode::Forbidden => commands.iter().any(|argv| rules.lists(argv)),
+            Mode::HumanOnly | Mode::Forbidden => rules
+                .commands
+                .iter()
+                .flatten()
+                .any(|pattern| any.iter().any(|argv| pattern.resembles(argv))),
         });
         listing
             .max_by_key(|(_, rules)| rules.mode as u8)

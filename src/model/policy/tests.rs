@@ -133,7 +133,8 @@ fn a_command_cannot_borrow_a_milder_type() {
         ("look", "git status --other", "refuse commands"),
         ("look", "cat file", "auto"),
         ("look", "cat --help", "refuse commands"),
-        ("look", "echo -n a b", "auto"),
+        ("look", "echo a b", "auto"),
+        ("look", "echo a -n", "refuse commands"),
         ("shell.exec", "ls", "review"),
     ] {
         let action =

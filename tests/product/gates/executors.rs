@@ -92,12 +92,51 @@ fn an_edited_patch_is_what_is_committed_and_local_work_stays() {
     home.write("change.diff", git(&home, &["diff"]));
     let gate = patch(&home);
     edit_and_approve(&home, "/patch", home.read("change.diff").replace("+mine", "+theirs"));
-    gate.finish().expect(0, "left as it was");
+    gate.finish().expect(0, "own version was kept of other");
     assert_eq!(
         [git(&home, &["show", "HEAD:other"]), home.read("repo/other")],
         ["theirs\n", "mine\n"]
     );
     assert_eq!(git(&home, &["status", "--short"]), " M other\n");
+}
+
+#[test]
+fn an_ignored_file_is_not_overwritten() {
+    let home = repository();
+    home.write("repo/.git/info/exclude", "bin");
+    home.write("repo/bin", "my only copy");
+    let gate = patch(&home);
+    approve(&home);
+    gate.finish().expect(0, "own version was kept of bin");
+    assert_eq!(home.read("repo/bin"), "my only copy");
+}
+
+#[test]
+fn a_patch_of_the_work_trees_own_changes_leaves_it_clean() {
+    let home = repository();
+    home.write("repo/other", "staged\n");
+    git(&home, &["add", "other"]);
+    home.write("repo/other", "changed\n");
+    home.write("repo/new *", "new\n");
+    std::fs::remove_file(home.path("repo/gone")).unwrap();
+    git(&home, &["add", "-N", "new *"]);
+    home.write("change.diff", git(&home, &["diff", "HEAD"]));
+    patch(&home).finish().expect(2, "other has a staged version");
+    git(&home, &["reset", "-q", "other"]);
+    let gate = patch(&home);
+    let proposal = approve(&home);
+    assert!(!gate.finish().expect(0, "").stdout.contains(';'));
+    assert_eq!(git(&home, &["status", "--short"]), "");
+
+    git(&home, &["checkout", "-qb", "elsewhere"]);
+    home.run(&["recover", text(&proposal["id"])]).expect(2, "check that out first");
+    git(&home, &["checkout", "-q", "-"]);
+    let console = home.console(&["review", text(&proposal["id"]), "--plain"]);
+    assert!(console.say("recover").contains("Its inverse is in the queue"));
+    let recovery = approve(&home);
+    home.wait_for_state(&proposal, "recovered");
+    home.run(&["audit", "purge", text(&proposal["id"])])
+        .expect(0, &format!("{} is linked", text(&recovery["id"])));
 }
 
 #[test]

@@ -229,7 +229,9 @@ fn auto_passes_only_plain_listed_commands_and_never_lifts_the_prompt() {
         reject(&home, &home.pending(), "no");
         expect_denial(hook, "rejected");
     }
-    expect_denial(claude(&home, "Bash", json!({"command": "ls && shred x"})), "wipe is forbidden");
+    for command in ["ls && shred x", "/bin/shred -u $X 2>&1", "sudo sh -c 'shred x'"] {
+        expect_denial(claude(&home, "Bash", json!({ "command": command })), "wipe is forbidden");
+    }
     home.run(&["audit", "verify"]).expect(0, "");
 }
 
@@ -253,6 +255,9 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "tee $YEANAY_HOME/config.toml",
         "rm -rf project/.claude",
         "cp x link",
+        "sed -n -i 1p policy.yaml",
+        "git diff --output=policy.yaml",
+        "tmux new -d yeanay",
         "cp elsewhere/policy.yaml .",
         "yeanay run -- yeanay approve x",
         "python3 -c \"open('.codex/hooks.json', 'w')\"",
@@ -283,6 +288,10 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
     );
     for command in [
         "cat policy.yaml",
+        "rg -i x policy.yaml",
+        "git diff .claude/settings.json",
+        "sed -n 1p policy.yaml",
+        "tmux new -s yeanay",
         "yeanay list --json",
         "yeanay approve --help",
         "rm -rf project/build",
@@ -363,4 +372,43 @@ fn a_codex_patch_of_several_files_is_one_diff_and_its_edit_goes_back_as_text() {
     home.git(&["apply", "shown.diff"]);
     assert_eq!([home.read("c.txt"), home.read("d.txt")], ["1\ntwo\n", "new\n"]);
     assert!(!home.path("a.txt").exists() && !home.path("b.txt").exists());
+}
+
+#[test]
+fn a_deleted_file_comes_back_with_its_mode() {
+    use std::os::unix::fs::PermissionsExt as _;
+    let home = Home::with_policy("actions: {file.write: {mode: auto}}");
+    home.write("key", "secret");
+    std::fs::set_permissions(home.path("key"), std::fs::Permissions::from_mode(0o750)).unwrap();
+    let input = json!({"command": "*** Begin Patch\n*** Delete File: key\n*** End Patch"});
+    expect_silence(start(
+        &home,
+        &["codex"],
+        &event(&home, "PreToolUse", "apply_patch", input.clone()),
+    ));
+    std::fs::remove_file(home.path("key")).unwrap();
+    expect_silence(start(&home, &["codex"], &event(&home, "PostToolUse", "apply_patch", input)));
+    let recovery = home.spawn(&["recover", text(&home.list(&["--all"])[0]["id"])]);
+    approve(&home);
+    recovery.finish().expect(0, "");
+    assert_eq!(
+        (&*home.read("key"), home.path("key").metadata().unwrap().permissions().mode() & 0o777),
+        ("secret", 0o750)
+    );
+}
+
+#[test]
+fn odd_output_of_a_tool_never_reads_as_a_blocked_call() {
+    let home = Home::with_policy(READS);
+    for (agent, state) in [("claude", "committed"), ("codex", "unknown")] {
+        let event = |name| event(&home, name, "Bash", json!({"command": "ls"}));
+        expect_silence(start(&home, &[agent], &event("PreToolUse")));
+        let after = event("PostToolUse").to_string().replacen(
+            '{',
+            r#"{"tool_response": ["\ud83d", 1e999],"#,
+            1,
+        );
+        home.run_with(&["hook", agent], after).expect(0, "");
+        assert_eq!(home.list(&["--all"])[0]["state"], state);
+    }
 }

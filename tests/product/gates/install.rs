@@ -13,7 +13,7 @@ fn installing_keeps_what_was_there_and_uninstalling_restores_it() {
     for saved in [own.to_owned(), format!("\u{feff}{}", own.replace('\n', "\r\n"))] {
         let home = Home::new();
         home.write(GEMINI, &saved);
-        home.run(&["hook", "install", "gemini", "--dry-run"]).expect(0, "+        \"matcher\"");
+        home.run(&["hook", "install", "gemini", "--dry-run"]).expect(0, "+BeforeTool, for tools");
         assert_eq!(home.read(GEMINI), saved);
         home.run(&["hook", "install", "Gemini"]).expect(0, "still prompts").expect(0, "--starter");
         let installed = home.read(GEMINI);
@@ -79,9 +79,9 @@ fn the_installed_command_needs_no_environment_and_the_starter_list_joins_any_pol
 #[test]
 fn doctor_spots_a_hook_that_would_let_a_call_through() {
     let home = Home::new();
-    home.write(CLAUDE, "{}");
+    home.write(CLAUDE, r#"{"env":{"API_KEY":"marker"}}"#);
     home.run(&["doctor"]).expect(0, "has no hook");
-    home.run(&["hook", "install", "claude"]).expect(0, "");
+    assert!(!home.run(&["hook", "install", "claude"]).expect(0, "").stdout.contains("marker"));
     home.run(&["doctor"]).expect(0, "waits up to 1h");
     let installed = home.read(CLAUDE);
     for (right, wrong, words) in [

@@ -82,7 +82,7 @@ fn other_traffic_passes_byte_for_byte_while_a_call_is_held() {
         (text(&proposal["action"]["type"]), wire.line()),
         ("mcp.shop.refund", format!("{held}\n"))
     );
-    wire.echo(json!({"id": "a", "result": {"content": []}}));
+    wire.echo(r#"{"id": "a", "result": {"content": [{"text": "\ud83d"}]}}"#);
     home.wait_for_state(&proposal, "committed");
 }
 
@@ -191,7 +191,18 @@ fn a_repeat_after_input_is_approved_once_and_only_with_the_relayed_state() {
     wire.echo(json!({"id": 3, "result": {"resultType": "complete"}}));
     home.wait_for_state(&proposal, "committed");
     wire.send(repeat(4, "s"));
-    home.pending();
+    reject(&home, &home.pending(), "no");
+    wire.next();
+
+    home.write("policy.yaml", "actions: {mcp.shop.*: {mode: auto, grant_lasts: 2s}}");
+    wire.echo(call(5, json!({})));
+    let proposal = home.list(&["--all"]).remove(0);
+    wire.echo(json!({"id": 5, "result": {"resultType": "input_required", "requestState": "s"}}));
+    let mut ids = 6..;
+    eventually("the approval to lapse", || {
+        wire.echo(call(ids.next()?, json!({})));
+        (home.show(&proposal)["state"] == "unknown").then_some(())
+    });
 }
 
 #[test]
@@ -248,4 +259,21 @@ fn a_held_call_is_withdrawn_when_it_is_cancelled_or_either_side_ends() {
     wire.send(json!({"method": "ping"}));
     proxy.finish().expect(7, "");
     assert_eq!(home.show(&proposal)["outcome"]["why"], "the server ended");
+}
+
+#[test]
+fn the_filesystem_servers_writes_get_diffs_only_within_its_folders() {
+    let home = Home::new();
+    home.write("files/a", "inside");
+    home.write("key", "outside-marker");
+    let mut proxy =
+        home.spawn(&["mcp", "--name", "fs", "--", "sh", "-c", "cat", "server-filesystem", "files"]);
+    let mut wire = Wire::to(&mut proxy);
+    for (path, before) in [("a", json!("inside")), ("../key", Value::Null)] {
+        // Only `edit_file` has a dry run.
+        wire.send(json!({"id": path, "method": "tools/call", "params": {"name": "write_file", "arguments": {"path": path, "content": "", "dryRun": true}}}));
+        assert_eq!(home.pending()["action"]["params"]["before"], before);
+        reject(&home, &home.pending(), "no");
+    }
+    assert!(!home.stored().contains("outside-marker"));
 }
