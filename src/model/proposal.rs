@@ -261,6 +261,17 @@ impl Proposal {
         self.superseded.first().map_or(self.digest, |first| first.digest)
     }
 
+    /// Created, presented, opened, decided and executed.
+    pub fn times(&self) -> [Option<Time>; 5] {
+        [
+            Some(self.created_at),
+            self.presented_at,
+            self.opened_at,
+            self.decided_at,
+            self.executed_at,
+        ]
+    }
+
     /// When the latency budget runs out.
     pub fn budget_ends_at(&self) -> Time {
         self.presented_at.unwrap_or(self.created_at) + self.terms.budget

@@ -15,23 +15,18 @@ pub(super) const PACK_EVERY: i64 = 512;
 
 impl Snapshot {
     /// Gives each block that may have a request begun since a time, or still pending.
-    pub async fn laps(
-        &mut self,
-        since: Option<Micros>,
-        mut visit: impl FnMut(&Laps),
-    ) -> Result<()> {
-        let (behind, mut laps) = (self.unpacked().await?, Laps::default());
+    pub async fn laps(&mut self, since: Option<Micros>, mut visit: impl FnMut(Laps)) -> Result<()> {
+        let behind = self.unpacked().await?;
         let query = sqlx::query_as("SELECT block, laps FROM laps WHERE latest >= $1");
         let mut blocks = query.bind(since.unwrap_or(Micros::MIN)).fetch(&mut *self.tx);
         while let Some((block, bytes)) = blocks.try_next().await? {
             if !behind.contains_key(&block) {
-                unpack(&mut laps, block, bytes)?;
-                visit(&laps);
+                visit(unpack(block, bytes)?);
             }
         }
         drop(blocks);
         for (block, seqs) in behind {
-            visit(&self.current(block, &seqs).await?);
+            visit(self.current(block, &seqs).await?);
         }
         Ok(())
     }
@@ -69,11 +64,11 @@ impl Snapshot {
     }
 
     async fn current(&mut self, block: i64, changed: &[i64]) -> Result<Laps> {
-        let mut laps = Laps { first: block * BLOCK + 1, ..Laps::default() };
         let query = sqlx::query_scalar("SELECT laps FROM laps WHERE block = $1").bind(block);
-        if let Some(bytes) = query.fetch_optional(&mut *self.tx).await? {
-            unpack(&mut laps, block, bytes)?;
-        }
+        let mut laps = match query.fetch_optional(&mut *self.tx).await? {
+            Some(bytes) => unpack(block, bytes)?,
+            None => Laps { first: block * BLOCK + 1, ..Laps::default() },
+        };
         let mut rows = self.rows(changed).await?;
         rows.sort_by_key(|row| row.cursor.seq);
         rows.iter().for_each(|row| laps.set_from(row.cursor.seq, &row.proposal));
@@ -81,7 +76,9 @@ impl Snapshot {
     }
 }
 
-fn unpack(laps: &mut Laps, block: i64, bytes: Vec<u8>) -> Result<()> {
+fn unpack(block: i64, bytes: Vec<u8>) -> Result<Laps> {
+    let mut laps = Laps { laps: Vec::with_capacity(BLOCK as usize), ..Laps::default() };
     laps.unpack(block * BLOCK + 1, &bytes)
-        .ok_or_else(|| Error::Damaged(format!("block {block} of the statistics cannot be read")))
+        .ok_or_else(|| Error::Damaged(format!("block {block} of the statistics cannot be read")))?;
+    Ok(laps)
 }

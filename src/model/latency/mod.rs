@@ -132,20 +132,13 @@ impl Lap {
             (Mark::SecondLook, proposal.second_looks > 0),
             (Mark::Purged, proposal.purged_at.is_some()),
         ];
-        let times = [
-            Some(proposal.created_at),
-            proposal.presented_at,
-            proposal.opened_at,
-            proposal.decided_at,
-            proposal.executed_at,
-        ];
         Self {
             group: 0,
             reviewer: None,
             ending,
             reason: decision.as_ref().and_then(|decision| decision.reason),
             marks: marks.into_iter().filter(|(_, holds)| *holds).map(|(mark, _)| mark.bit()).sum(),
-            times: times.map(|time| time.map(micros)),
+            times: proposal.times().map(|time| time.map(micros)),
         }
     }
 

@@ -64,15 +64,8 @@ fn given(text: &Option<String>) -> Option<&str> {
 impl Record {
     pub fn of(proposal: &Proposal) -> Self {
         let lap = Lap::of(proposal);
-        let times = [
-            Some(proposal.created_at),
-            proposal.presented_at,
-            proposal.opened_at,
-            proposal.decided_at,
-            proposal.executed_at,
-        ];
         let [created_at, presented_at, opened_at, decided_at, executed_at] =
-            times.map(|time| time.map(|time| time.to_string()));
+            proposal.times().map(|time| time.map(|time| time.to_string()));
         let marks: Vec<_> =
             Mark::ALL.iter().filter(|mark| lap.has(**mark)).map(|mark| mark.name()).collect();
         Self {

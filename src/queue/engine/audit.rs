@@ -15,9 +15,16 @@ use crate::store::{self, Row, Snapshot, Writer};
 
 impl Engine {
     pub(super) async fn measure(&self, scope: Scope) -> Attempt<Report> {
-        let (mut snapshot, mut tally) = (self.swept().await?, Tally::new(scope));
-        snapshot.laps(scope.since().map(micros), |laps| tally.add(laps)).await?;
-        let mut report = super::off_thread(|| tally.finish()).await?;
+        // One core unpacks blocks while another adds them up.
+        let (mut snapshot, (blocks, unpacked)) =
+            (self.swept().await?, std::sync::mpsc::sync_channel(8));
+        let adding = tokio::task::spawn_blocking(move || {
+            let mut tally = Tally::new(scope);
+            unpacked.into_iter().for_each(|laps| tally.add(&laps));
+            tally.finish()
+        });
+        snapshot.laps(scope.since().map(micros), move |laps| drop(blocks.send(laps))).await?;
+        let mut report = adding.await.map_err(std::io::Error::other)?;
         let numbers: Vec<_> = report.examples().map(|example| example.number).collect();
         let rows: std::collections::HashMap<_, _> = snapshot
             .rows(&numbers)
@@ -121,7 +128,7 @@ impl Administer for Engine {
             let (mut snapshot, since) =
                 (self.swept().await?, window.map(|window| micros(now() - window)));
             let mut eligible = Vec::new();
-            let gather = |laps: &crate::model::latency::Laps| {
+            let gather = |laps: crate::model::latency::Laps| {
                 let own = laps
                     .reviewers
                     .iter()
