@@ -37,12 +37,10 @@ fn round_trip(server: Command, line: &str, runs: usize) -> f64 {
 pub fn hook_and_proxy() {
     let home = Home::new();
     home.run(&["hook", "install", "claude", "--starter"]).expect(0, "");
-    // A version manager's wrapper would flatter us.
-    let interpreter =
-        timed(home.program("python3", &["-c", "import sys; print(sys.executable, end='')"])).0;
+    // The system's own: a version manager's wrapper or added packages would flatter us.
     let python = Some((
         "`python3 -c 'import json'`",
-        median(MANY, || timed(home.program(&interpreter, &["-c", "import json"])).1),
+        median(MANY, || timed(home.program("/usr/bin/python3", &["-c", "import json"])).1),
     ));
     let call = |event, tool| timed(hook(&home, event, tool, "git log --oneline -5 | head -n 3")).1;
     let (before, after) =
