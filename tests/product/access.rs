@@ -166,6 +166,10 @@ fn edits(start: Start) {
     reviewer.learns("must stay a number");
     reviewer.types(5, "3");
     reviewer.learns(if reviewer.way == Way::Lines { "5 becomes 3" } else { "→ 3" });
+    if reviewer.way != Way::Lines {
+        // The new digest comes later and moves the form, which would pass for the answer to a Tab.
+        reviewer.learns("→ sha256");
+    }
     reviewer.asks("\t\r", "Save", "save");
     reviewer.learns("Saved as revision 2");
     reviewer.learns(if reviewer.way == Way::Lines { ", revision 2" } else { "rev 2" });
