@@ -89,6 +89,6 @@ start_postgres() {
 
 # Fails if the filter finds no test, so that a suite cannot pass by skipping.
 run_tests() {
-  YEANAY_TEST_EFFECTS="$scratch/effects" cargo test --locked --test product -- --ignored "$@" | tee "$scratch/results"
+  YEANAY_TEST_EFFECTS="$scratch/effects" YEANAY_TEST_LOG="$scratch/log" cargo test --locked --test product -- --ignored "$@" | tee "$scratch/results"
   grep -Eq 'result: ok\. [1-9]' "$scratch/results"
 }

@@ -75,7 +75,16 @@ impl Pipelines {
             });
             run
         };
-        dags.map(trigger).map(|run| self.home.waiting::<1>(&run)[0].clone())
+        dags.map(trigger).map(|run| {
+            // Airflow 3.1 fails a task that is answered before its scheduler has seen the worker end.
+            eventually("the scheduler catch up", || {
+                let log = std::fs::read(required("YEANAY_TEST_LOG")).unwrap();
+                let is_finished =
+                    |line: &str| line.contains("TaskInstance Finished") && line.contains(&run);
+                String::from_utf8_lossy(&log).lines().any(is_finished).then_some(())
+            });
+            self.home.waiting::<1>(&run)[0].clone()
+        })
     }
 }
 
