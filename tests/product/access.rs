@@ -309,7 +309,8 @@ fn every_menu_form_and_list_can_be_left_with_tab_and_enter() {
         reviewer.asks("", control, "");
         reviewer.learns(exit);
         reviewer.asks("", exit, "");
-        reviewer.learns("a Approve");
+        // The palette has "a Approve" too.
+        reviewer.learns("a Approve r Reject");
     }
     reviewer.asks("", "Help", "");
     reviewer.learns("Commands");
