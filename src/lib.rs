@@ -8,7 +8,9 @@ pub mod console;
 mod durable;
 pub mod gates;
 pub mod model;
+mod net;
 pub mod queue;
+pub mod server;
 mod signals;
 mod store;
 

@@ -9,6 +9,7 @@ use super::{PRODUCTS, Product};
 use crate::model::Invalid;
 use crate::model::digest::Digest;
 use crate::model::time::Period;
+use crate::queue::Client;
 
 #[derive(Clone, PartialEq, Deserialize)]
 pub struct Settings {
@@ -31,24 +32,47 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// A team server joins the console as a queue of its own, and is not mirrored.
+    pub fn is_server(&self) -> bool {
+        self.kind.trim().eq_ignore_ascii_case("yeanay")
+    }
+
+    pub fn check(&self) -> Result<(), Invalid> {
+        if self.is_server() { self.client().map(drop) } else { super::Mirror::new(self).map(drop) }
+    }
+
+    pub fn client(&self) -> Result<Client, Invalid> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Nothing {}
+        self.check_name()?;
+        self.options::<Nothing>()?;
+        let (secret, trial) = (self.secret()?, self.trial_secret.clone());
+        let token = move || {
+            trial.clone().map_or_else(|| secret.read(), Ok).map_err(|missing| missing.to_string())
+        };
+        Client::new(Some(&self.name), self.url()?, std::sync::Arc::new(token))
+    }
+
     pub fn product(&self) -> Result<&'static Product, Invalid> {
         let wanted = self.kind.trim().replace('_', "-");
         PRODUCTS.into_iter().find(|product| product.kind.eq_ignore_ascii_case(&wanted)).ok_or_else(
             || {
                 let kinds = PRODUCTS.map(|product| product.kind).join(", ");
-                Invalid(format!("the kind {:?} is not one of {kinds}", self.kind))
+                Invalid(format!("the kind {:?} is not one of {kinds}, yeanay", self.kind))
             },
         )
     }
 
     pub fn url(&self) -> Result<Url, Invalid> {
         let example = "write it like https://HOST or http://127.0.0.1:2024";
-        let text = self.url.as_deref().or(self.product()?.default_url);
+        let text = self.url.as_deref().or(if self.is_server() {
+            None
+        } else {
+            self.product()?.default_url
+        });
         let text = text.ok_or_else(|| Invalid(format!("url is missing; {example}")))?;
-        // The text is not repeated, since it may hold a password.
-        let url =
-            Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| Invalid(format!("url is not a web address; {example}")))?;
+        let url = crate::net::web_address(text)?;
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
             return Err(Invalid(
                 "url may hold no user, password or query; use `yeanay login` for secrets".into(),

@@ -52,6 +52,7 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
     recovery(body, detail);
     super::checks::summary(body, &detail.checks);
     asker(body, proposal);
+    super::team::answers(body, detail, clock);
     if let Some(earlier) = &proposal.earlier {
         let text = match earlier.relation {
             Relation::Replaces => {
@@ -74,6 +75,7 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
     } else if let Some(expiry) = proposal.expires_at.filter(|_| proposal.state == State::Pending) {
         body.label("If ignored").field(format!("expires {}; nothing runs", clock.time(expiry)));
         let runner = match &proposal.source {
+            _ if proposal.token.is_some() => "its proposer is trusted to run this",
             Source { call: Some(_), .. } => "the hook lets the agent run this",
             Source { executes: true, .. } => "the gate runs exactly this",
             _ => "the agent is trusted to run this",
@@ -166,6 +168,9 @@ fn target(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
     }
     body.label("Target").field(match parts.is_empty() {
         true => Text::new(Tone::Quiet, "(not given)"),
+        false if proposal.source.measured_target && proposal.token.is_some() => {
+            Text::from(parts.join(" · ")).quiet(" (from the proposer's gate)")
+        }
         false if proposal.source.measured_target && proposal.ticket.is_none() => {
             Text::from(parts.join(" · ")).quiet(" (measured by the gate)")
         }
@@ -211,11 +216,15 @@ pub fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
         how.map(|how| format!(": {}", super::text::quoted(how))).unwrap_or_default()
     };
     match action.recovery() {
-        Some((mode, words)) if proposal.source.measures_and_executes() => body.field(
-            Text::from(mode.name())
-                .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
-                .quiet(" (gate)"),
-        ),
+        Some((mode, words))
+            if proposal.source.measures_and_executes() && proposal.token.is_none() =>
+        {
+            body.field(
+                Text::from(mode.name())
+                    .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
+                    .quiet(" (gate)"),
+            )
+        }
         Some((RecoveryMode::None, words)) => {
             body.field(Text::new(Tone::Warning, "none").plain(how(words)).quiet(CLAIM))
         }
@@ -240,13 +249,26 @@ fn asker(body: &mut Document, proposal: &Proposal) {
         .filter_map(|(role, who)| Some(format!("{role}{}", name(&clip(who.as_ref()?, 256)))))
         .collect();
     let gate = format!("through `{}`", proposal.source.gate);
-    body.label("Asked by").field(match parts.is_empty() {
+    body.label("Asked by");
+    if let Some(token) = &proposal.token {
+        body.field(
+            Text::new(Tone::Strong, token)
+                .quiet(" (proven by its token)")
+                .plain(format!(" {gate}")),
+        );
+    }
+    let claimed = match parts.is_empty() {
+        true if proposal.token.is_some() => Text::default(),
+        false if proposal.token.is_some() => Text::from(parts.join(", ")).quiet(CLAIM),
         true => Text::from(format!("an unnamed agent, {gate}")),
         false if proposal.ticket.is_some() => {
             Text::from(parts.join(", ")).quiet(on_whose_word(proposal))
         }
         false => Text::from(parts.join(", ")).quiet(CLAIM).plain(format!(" {gate}")),
-    });
+    };
+    if !claimed.string.is_empty() {
+        body.field(claimed);
+    }
     let ruling = &proposal.ruling;
     let version = ruling
         .policy_version

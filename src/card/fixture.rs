@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::clock::Clock;
 use crate::model::checks::Subjects;
-use crate::model::detail::{Detail, blocker};
+use crate::model::detail::{Detail, assess};
 use crate::model::entry::Entry;
 use crate::model::policy::{Canonical, Case, Policy, Precedent};
 use crate::model::proposal::Source;
@@ -73,10 +73,12 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
         source,
         waiter: None,
         mirrors: None,
+        token: None,
+        counted: None,
     };
     let mut proposal = entry.proposal(action.digest().hex()[8..20].to_owned(), ruling, None, NOW);
     proposal.enter(true, NOW);
-    let blocker = blocker(policy, &proposal, &action, &checks, NOW);
+    let blocker = assess(policy, &proposal, &action, &checks, false, NOW).blocker;
     Detail {
         proposal,
         action,
@@ -89,5 +91,6 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
         note: None,
         brief: None,
         results: Vec::new(),
+        team: None,
     }
 }

@@ -15,6 +15,7 @@ pub mod latency;
 pub mod layout;
 pub mod plain;
 pub mod spoken;
+pub mod team;
 pub mod text;
 pub mod timeline;
 pub mod values;
@@ -169,7 +170,7 @@ impl Card {
 fn blockers(body: &mut Document, detail: &Detail) {
     let strong = |text: String| Text::new(Tone::Strong, text);
     body.label(BLOCKED);
-    match (detail.blocker.as_deref(), detail.cannot_reject()) {
+    match (detail.cannot_approve(), detail.cannot_reject()) {
         (Some(why), None) => {
             body.field(strong(format!("Cannot be approved: {why}")).quiet(". It can be rejected."))
         }

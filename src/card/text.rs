@@ -116,6 +116,23 @@ pub fn grouped(number: usize) -> String {
     }
 }
 
+/// JSON that is also safe to print: hidden characters are written as `\u` escapes.
+pub fn safe_json(json: String) -> String {
+    if hidden_characters(&json).next().is_none() {
+        return json;
+    }
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match is_hidden(c) {
+            true => {
+                safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")))
+            }
+            false => safe.push(c),
+        }
+    }
+    safe
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

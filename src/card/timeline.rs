@@ -46,7 +46,7 @@ pub fn envelope(detail: &Detail, timeline: &[Happening], clock: &Clock) -> Docum
             format!(
                 "{} by {}, for {}",
                 if decision.approved { "approved" } else { "rejected" },
-                decision.by,
+                proposal.deciders().unwrap_or_default(),
                 decision.digest.short()
             )
             .into()
@@ -113,6 +113,10 @@ fn told(event: &Event) -> String {
         Event::Claimed { taken_from: Some(holder) } => format!("took it over from {holder}"),
         Event::Released { lapsed: false, .. } => "left it".into(),
         Event::Released { holder, .. } => format!("ended {holder}'s lapsed claim"),
+        Event::HandedOver { to } => format!("handed it to {to}"),
+        Event::Reminded => "found it unopened at half its budget".into(),
+        Event::OverBudget => "found it over budget, so any escalation began".into(),
+        Event::Voted => "approved it, as the first of two".into(),
         Event::RawOpened => "opened the raw view".into(),
         Event::Edited { from } => format!("edited it, from {}", from.short()),
         Event::CheckAttached => "attached a check result".into(),

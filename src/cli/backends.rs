@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 use toml_edit::{Array, Table, value};
 
 use super::args::{BackendCommand, Format, NewBackend};
+use super::connection::Connection;
 use super::home::Home;
 use super::output::{self, Exit, tell};
 use crate::backends::secret::{self, Secret};
@@ -13,14 +14,38 @@ use crate::backends::{Fault, Mirror, Settings};
 use crate::card::text::visible;
 use crate::model::Invalid;
 use crate::model::mirrored::Health;
-use crate::queue::{Engine, Track as _};
+use crate::queue::api::GetStatus;
+use crate::queue::{Engine, Error, Track as _};
 
-pub async fn run(command: BackendCommand, home: &Home, queue: &Engine) -> Result<Exit> {
-    match command {
+pub async fn run(command: BackendCommand, home: &Home) -> Result<Exit> {
+    let queue = home.open_local().await?;
+    let result = match command {
         BackendCommand::Add(new) => add(home, *new).await,
-        BackendCommand::List { format } => list(home, queue, format).await,
-        BackendCommand::Remove { name } => remove(home, queue, &name).await,
+        BackendCommand::List { format } => list(home, &queue, format).await,
+        BackendCommand::Remove { name } => remove(home, &queue, &name).await,
+    };
+    queue.close().await;
+    result
+}
+
+/// What it answers with, and what is stuck there. It changes nothing.
+pub async fn probe(
+    settings: &Settings,
+) -> Result<std::result::Result<(String, Vec<String>), Fault>, Invalid> {
+    if !settings.is_server() {
+        return Ok(Mirror::new(settings)?.probe().await);
     }
+    Ok(match settings.client()?.call("", &GetStatus {}).await {
+        Ok(status) if status.token.role.decides() => {
+            Ok((format!("you as {}", status.token.name), status.troubles))
+        }
+        Ok(status) => Err(Fault::Denied(format!(
+            "a console needs a reviewer's token, and this one has the role {}",
+            status.token.role
+        ))),
+        Err(Error::Forbidden(why)) => Err(Fault::Denied(why)),
+        Err(error) => Err(Fault::Unreachable(error.to_string())),
+    })
 }
 
 async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
@@ -54,7 +79,7 @@ async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
             .map(|(key, list)| (key, value(Array::from_iter(list)))),
     );
     let settings = home.config_file().add_backend(entry)?;
-    let status = match Mirror::new(&settings)?.probe().await {
+    let status = match probe(&settings).await? {
         Ok((waiting, _)) => format!("it answers, with {waiting}"),
         Err(fault) => format!("it is not usable yet: {fault}"),
     };
@@ -70,18 +95,30 @@ async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
 
 async fn list(home: &Home, queue: &Engine, format: Format) -> Result<Exit> {
     let (config, mut out) = (home.config()?, io::stdout());
-    let health = config.mirrors(queue)?.refresh(None).await?;
+    let (mut health, mut servers) = (Vec::new(), config.servers()?);
+    match home.named_server()? {
+        Some(Connection::Server(server, _)) => servers = vec![server],
+        _ => health = config.mirrors(queue)?.refresh(None).await?,
+    }
+    for server in servers {
+        health.extend(server.probe().await);
+    }
     if format.json {
         writeln!(out, "{}", output::to_json(&health)?)?;
     } else if health.is_empty() {
         tell("there are no backends; add one with `yeanay backend add NAME --kind KIND --url URL`");
     }
     let is_whole = health.iter().all(|health| health.outage.is_none());
-    for (settings, health) in config.backends().zip(&health).filter(|_| !format.json) {
+    for health in health.iter().filter(|_| !format.json) {
         let Health { name, product, outage, troubles, .. } = health;
         let status =
             outage.as_ref().map_or("ok".to_owned(), |outage| format!("DOWN: {}", outage.why));
-        writeln!(out, "{name}  {product}  {}  {}", settings.url()?, visible(&status))?;
+        let url = config.backend(name).and_then(Settings::url).map(|url| format!("{url}  "));
+        writeln!(
+            out,
+            "{}",
+            visible(&format!("{name}  {product}  {}{status}", url.unwrap_or_default()))
+        )?;
         troubles.iter().try_for_each(|trouble| writeln!(out, "  {}", visible(trouble)))?;
     }
     Ok(if is_whole { Exit::DONE } else { Exit::FAILURE })
@@ -107,20 +144,19 @@ pub async fn login(home: &Home, name: &str) -> Result<Exit> {
     let settings = home.config()?.backend(name)?.clone();
     let keeper = settings.secret()?;
     keeper.entry().map_err(|problem| anyhow!("{name}: {problem}"))?;
+    let (product, kind) = match settings.is_server() {
+        true => ("yeanay", "token"),
+        false => settings.product().map(|product| (product.name, product.secret))?,
+    };
     let typed = match io::stdin().is_terminal() {
-        true => rpassword::prompt_password(format!(
-            "{} {} for {}: ",
-            settings.product()?.name,
-            settings.product()?.secret,
-            settings.url()?
-        ))?,
+        true => rpassword::prompt_password(format!("{product} {kind} for {}: ", settings.url()?))?,
         false => io::read_to_string(io::stdin())?,
     };
     let secret = secret::first_line(&typed)
         .ok_or_else(|| Invalid("the secret is empty, so nothing was stored".into()))?;
     let mut trial = settings.clone();
     trial.trial_secret = Some(secret.clone());
-    let doubt = match Mirror::new(&trial)?.probe().await {
+    let doubt = match probe(&trial).await? {
         Err(Fault::Denied(why) | Fault::Refused(403, why)) => {
             return Err(Invalid(format!(
                 "nothing was stored, because {name} did not take it: {why}"

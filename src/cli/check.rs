@@ -10,11 +10,11 @@ use super::output::{Exit, tell};
 use crate::card::text::visible;
 use crate::gates::check::Checker;
 use crate::model::checks::CheckStatus;
-use crate::queue::Engine;
+use crate::queue::Queue;
 
 /// Succeeds if the check stands as passed after the last run.
 pub async fn run(
-    queue: &Engine,
+    queue: &dyn Queue,
     Check { id, name, key, follow, repo, argv }: Check,
 ) -> Result<Exit> {
     let key = read_private_key(&key)?;

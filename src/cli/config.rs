@@ -14,7 +14,8 @@ use crate::backends::{Mirror, Mirrors, Settings};
 use crate::console::{Channel, error_at, parse_toml};
 use crate::model::Invalid;
 use crate::model::time::Period;
-use crate::queue::Engine;
+use crate::queue::{Client, Engine};
+use crate::server::{self, Webhook, WebhookSettings};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,9 +28,12 @@ pub struct Config {
     pub still: bool,
     pub ascii: bool,
     pub notices: Option<Vec<Channel>>,
+    pub server: server::Settings,
     backends: Vec<Spanned<Settings>>,
+    webhooks: Vec<Spanned<WebhookSettings>>,
 }
 
+#[derive(Clone)]
 pub struct ConfigFile(pub PathBuf);
 
 impl Config {
@@ -43,7 +47,10 @@ impl Config {
             if config.backends().take(index).any(|other| other.name.eq_ignore_ascii_case(name)) {
                 return Err(problem("another backend has this name; give each its own".into()));
             }
-            Mirror::new(entry.get_ref()).map_err(|invalid| problem(invalid.0))?;
+            entry.get_ref().check().map_err(|invalid| problem(invalid.0))?;
+        }
+        if config.server.lease < Period::seconds(1) {
+            return Err(Invalid(format!("{file}: server.lease must be at least 1s")));
         }
         Ok(config)
     }
@@ -64,8 +71,16 @@ impl Config {
         })
     }
 
+    pub fn servers(&self) -> Result<Vec<Client>, Invalid> {
+        self.backends().filter(|settings| settings.is_server()).map(Settings::client).collect()
+    }
+
+    pub fn mirrored(&self) -> impl Iterator<Item = &Settings> {
+        self.backends().filter(|settings| !settings.is_server())
+    }
+
     pub fn mirrors(&self, queue: &Engine) -> Result<Mirrors, Invalid> {
-        let mirrors = self.backends().map(Mirror::new).collect::<Result<_, _>>()?;
+        let mirrors = self.mirrored().map(Mirror::new).collect::<Result<_, _>>()?;
         Ok(Mirrors::new(Arc::new(queue.clone()), mirrors))
     }
 }
@@ -79,10 +94,33 @@ impl ConfigFile {
         Config::parse(&self.0.display().to_string(), &self.text()?)
     }
 
+    /// Only a server reads their variables. `groups` are policy's.
+    pub fn webhooks(&self, groups: &[String]) -> Result<Vec<Webhook>, Invalid> {
+        let (file, text, mut names) = (self.0.display().to_string(), self.text()?, Vec::new());
+        let webhook = |entry: Spanned<WebhookSettings>| {
+            let (at, settings) = (entry.span().start, entry.into_inner());
+            let name = settings.name.clone();
+            let made = match settings.groups.iter().find(|group| !groups.contains(group)) {
+                Some(group) => {
+                    Err(Invalid(format!("policy has no group {group:?}; mend its spelling")))
+                }
+                None if names.contains(&name) => {
+                    Err(Invalid("another webhook has this name".into()))
+                }
+                None => Webhook::new(settings),
+            };
+            names.push(name.clone());
+            made.map_err(|problem| {
+                error_at(&file, &text, at, format!("webhook {name:?}: {problem}"))
+            })
+        };
+        Config::parse(&file, &text)?.webhooks.into_iter().map(webhook).collect()
+    }
+
     pub fn add_backend(&self, entry: Table) -> Result<Settings> {
         // Checked by itself first, so that an error does not name a line that was never written.
         let settings: Settings = toml::from_str(&entry.to_string())?;
-        Mirror::new(&settings)?;
+        settings.check()?;
         if self.read()?.backends().any(|other| other.name.eq_ignore_ascii_case(&settings.name)) {
             return Err(Invalid(format!(
                 "there already is a backend {:?}; remove it or choose another name",

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::connection::Connection;
+use super::home::Home;
 use super::output::{Exit, tell};
 use crate::backends::Mirrors;
 use crate::model::delivery::Progress;
@@ -17,6 +19,17 @@ const WAIT_FOR_CONFIRMATION: Duration = Duration::from_secs(35);
 const WAIT_FOR_RESULT: Duration = Duration::from_secs(3);
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// The local mirrors, and the name of the proposal's backend, if it came from one. A server mirrors its own.
+pub async fn mirrors_of(
+    home: &Home,
+    connection: &Connection,
+    id: &str,
+) -> Result<Option<(Mirrors, String)>> {
+    let Connection::Local(engine) = connection else { return Ok(None) };
+    let Some(ticket) = engine.proposal(id).await?.ticket else { return Ok(None) };
+    Ok(Some((home.config()?.mirrors(engine)?, ticket.backend)))
+}
 
 /// Gives the proposal as it stands afterwards, and the exit code that says whether the decision holds.
 pub async fn deliver(

@@ -5,12 +5,13 @@ use std::io::{self, Write as _};
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::backends::uses_keyring;
+use super::backends::{probe, uses_keyring};
+use super::connection::Connection;
 use super::home::Home;
 use super::output::Exit;
-use crate::backends::{Mirror, secret};
+use crate::backends::secret;
 use crate::card::text::{count, visible};
-use crate::queue::Review as _;
+use crate::queue::api::{GetStatus, Status};
 
 #[derive(Default)]
 struct Report {
@@ -32,9 +33,19 @@ pub async fn run(home: &Home) -> Result<Exit> {
     let policy = home.policy().map(|_| described(&home.policy_path(), "every action is reviewed"));
     if report.check("policy", policy)? {
         let totals = async {
-            let queue = home.open_queue().await?;
-            let totals = queue.totals(None).await;
-            queue.close().await;
+            let connection = home.open_queue().await?;
+            if let Connection::Server(server, _) = &connection {
+                let Status { token, troubles, .. } = server.call("", &GetStatus {}).await?;
+                anyhow::ensure!(troubles.is_empty(), "{}: {}", server.name(), troubles.join("; "));
+                return Ok(format!(
+                    "{} knows you as {}, with the role {}",
+                    server.name(),
+                    token.name,
+                    token.role
+                ));
+            }
+            let totals = connection.queue().totals(None).await;
+            connection.close().await;
             anyhow::Ok(format!("{} pending", totals?.pending))
         };
         report.check("queue", totals.await)?;
@@ -48,14 +59,14 @@ pub async fn run(home: &Home) -> Result<Exit> {
         }
         Err(_) => report.line("note", "keyring", "there is none, and no backend uses it")?,
     }
-    let mirrors = config.backends().map(Mirror::new).collect::<Result<Vec<_>, _>>()?;
-    for (mirror, probe) in mirrors.iter().zip(join_all(mirrors.iter().map(Mirror::probe)).await) {
+    for (settings, probe) in config.backends().zip(join_all(config.backends().map(probe)).await) {
+        let probe = probe?;
         let troubles = probe.as_ref().map_or(0, |(_, troubles)| troubles.len());
-        report.check(mirror.name(), probe.map(|(waiting, _)| waiting))?;
+        report.check(&settings.name, probe.map(|(waiting, _)| waiting))?;
         if troubles > 0 {
             report.line(
                 "note",
-                mirror.name(),
+                &settings.name,
                 &format!("{} stuck; `yeanay backend list` shows them", count(troubles, "item")),
             )?;
         }

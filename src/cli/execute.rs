@@ -13,11 +13,11 @@ use crate::gates::run::{interruption, waiting_words};
 use crate::gates::{Done, Errand, patch, recover, terraform};
 use crate::model::Invalid;
 use crate::model::proposal::Status;
-use crate::queue::Engine;
+use crate::queue::{Detail, Propose};
 use crate::signals::Endings;
 
-pub async fn run(queue: &Engine, executor: Executor) -> Result<Exit> {
-    let waiting = |id: &str| tell(&waiting_words(id));
+pub async fn run(queue: &dyn Propose, executor: Executor) -> Result<Exit> {
+    let waiting = |proposed: &Detail| tell(&waiting_words(proposed));
     // Signals are taken over only once it waits, so that reading a patch can be interrupted.
     let cancelled = Box::pin(async {
         match Endings::listen() {

@@ -10,17 +10,19 @@ use etcetera::BaseStrategy as _;
 
 use super::args::{Display, Place};
 use super::config::{Config, ConfigFile};
+use super::connection::Named;
 use crate::console::keymap::{self, Keymap};
 use crate::console::theme::{self, Theme};
 use crate::console::{Bundle, Channel, Settings};
 use crate::gates::tool::Guard;
 use crate::model::Invalid;
-use crate::model::time::Period;
-use crate::queue::{Engine, PolicyFile};
+use crate::model::proposal::Claim;
+use crate::queue::PolicyFile;
 
 pub struct Home {
     pub config: PathBuf,
     pub data: PathBuf,
+    pub server: Option<Named>,
 }
 
 pub fn variable(name: &str) -> Option<std::ffi::OsString> {
@@ -37,30 +39,45 @@ pub fn user() -> String {
 
 impl Home {
     pub fn find() -> Result<Self> {
+        let server = Named::from_environment(true);
         if let Some(home) = variable("YEANAY_HOME") {
             let home = std::path::absolute(home)?;
-            return Ok(Self { data: home.join("data"), config: home });
+            return Ok(Self { data: home.join("data"), config: home, server });
         }
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Invalid("there is no home folder; set YEANAY_HOME".into()))?;
-        Ok(Self { config: base.config_dir().join("yeanay"), data: base.data_dir().join("yeanay") })
+        Ok(Self {
+            config: base.config_dir().join("yeanay"),
+            data: base.data_dir().join("yeanay"),
+            server,
+        })
     }
 
-    pub fn at(place: &Place) -> Result<Self> {
-        match place {
-            Place { config: Some(config), data: Some(data) } => {
-                Ok(Self { config: std::path::absolute(config)?, data: std::path::absolute(data)? })
+    /// For a gate that an agent starts. Once its arguments name a queue, the environment cannot name another.
+    pub fn at(Place { config, data, url, token_file }: &Place) -> Result<Self> {
+        let server = url.clone().map(|url| Named {
+            url,
+            token_file: token_file.clone(),
+            may_use_login: false,
+        });
+        Ok(match config.as_ref().zip(data.as_ref()) {
+            Some((config, data)) => Self {
+                config: std::path::absolute(config)?,
+                data: std::path::absolute(data)?,
+                server,
+            },
+            None => {
+                Self { server: server.or_else(|| Named::from_environment(false)), ..Self::find()? }
             }
-            _ => Self::find(),
-        }
+        })
     }
 
     /// Over what an agent must not change: our own files, this program, and settings that a variable has moved.
     pub fn guard(&self) -> Guard {
-        let own = ["policy.yaml", "config.toml"]
-            .map(|name| self.config.join(name))
+        let token_file = self.server.as_ref().and_then(|server| server.token_file.clone());
+        let own = [self.policy_path(), self.config_file().0, self.data.clone()]
             .into_iter()
-            .chain([self.data.clone()])
+            .chain(token_file)
             .chain(env::current_exe());
         let moved = [
             ("CLAUDE_CONFIG_DIR", "settings.json"),
@@ -77,19 +94,12 @@ impl Home {
             "XDG_DATA_HOME",
             "CODEX_HOME",
             "CLAUDE_CONFIG_DIR",
+            "GEMINI_CLI_HOME",
         ];
         Guard::new(
             own.chain(moved),
             variables.into_iter().filter_map(|name| Some((name, variable(name)?.into()))),
         )
-    }
-
-    pub async fn open_queue(&self) -> Result<Engine> {
-        // Using the local queue instead would let an agent's own user decide what a team should.
-        if variable("YEANAY_URL").is_some() {
-            return Err(Invalid("YEANAY_URL is set, and this version has only the local queue; unset it to use that".into()).into());
-        }
-        Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
     }
 
     pub fn checkpoint_key(&self) -> PathBuf {
@@ -130,7 +140,8 @@ impl Home {
             keymap,
             reviewer: user(),
             queue: queue.to_owned(),
-            claim_lasts: config.claim_idle.unwrap_or(Period::minutes(15)),
+            has_team: false,
+            claim_lasts: config.claim_idle.unwrap_or(Claim::LASTS),
             line_mode: display.plain || config.plain || wants_lines,
             still: display.still || config.still,
             ascii: display.ascii || config.ascii,

@@ -1,4 +1,5 @@
-//! Mirrors the backends for as long as a console is open, following changes to `config.toml`.
+//! The chores of an open console or a leading server: mirroring the backends, following changes
+//! to `config.toml`, and keeping to the retention.
 
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use tokio::task::JoinHandle;
 use super::config::{Config, ConfigFile};
 use super::deliver::tell_of_unconfirmed;
 use crate::model::mirrored::Health;
-use crate::queue::Engine;
+use crate::model::time::Period;
+use crate::queue::{Administer as _, Engine};
 
 const LOOK_AT_CONFIG: Duration = Duration::from_secs(2);
 /// How long quitting waits for decisions that are on their way.
@@ -18,11 +20,14 @@ pub struct Mirroring {
     pub health: watch::Receiver<Vec<Health>>,
     running: watch::Sender<()>,
     task: JoinHandle<()>,
+    purging: Option<JoinHandle<()>>,
 }
 
 impl Mirroring {
     pub fn start(file: ConfigFile, mut config: Config, queue: Engine) -> Self {
         let (running, mut quit) = watch::channel(());
+        let purging =
+            config.retention.map(|retention| tokio::spawn(keep_to(retention, queue.clone())));
         let first = config.mirrors(&queue).map(|mirrors| mirrors.health().borrow().clone());
         let (publish, health) = watch::channel(first.unwrap_or_default());
         let task = tokio::spawn(async move {
@@ -53,17 +58,26 @@ impl Mirroring {
                 config = next;
             }
         });
-        Self { health, running, task }
+        Self { health, running, task, purging }
     }
 
     /// Sends what has just been decided, and says what is still unconfirmed.
     pub async fn finish(mut self) {
         drop(self.running);
+        self.purging.inspect(JoinHandle::abort);
         let _ = tokio::time::timeout(LAST_DELIVERY, &mut self.task).await;
         self.task.abort();
         self.health
             .borrow()
             .iter()
             .for_each(|health| tell_of_unconfirmed(&health.name, health.unconfirmed));
+    }
+}
+
+/// Each round rewrites the database, so there is one a day. One that fails is made up by the next.
+async fn keep_to(retention: Period, queue: Engine) {
+    loop {
+        let _ = queue.purge_older_than(retention).await;
+        tokio::time::sleep(Period::minutes(24 * 60).duration()).await;
     }
 }

@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::args::Format;
 use super::documents::{self, Document, Splitter};
 use super::output::{self, Exit, tell};
+use crate::gates::off_duty_words;
 use crate::model::Invalid;
 use crate::model::proposal::{Source, State};
 use crate::model::submission::Submission;
@@ -35,9 +36,17 @@ pub async fn run(queue: &dyn Propose, path: &Path, wait: bool, format: Format) -
                 .iter()
                 .filter_map(|(_, answer)| answer.as_ref().ok())
                 .filter(|detail| detail.proposal.state == State::Pending);
-            pending.filter(|_| wait).for_each(|detail| {
-                tell(&format!("waiting for a decision on {}", detail.proposal.id))
-            });
+            for detail in pending {
+                let (id, off_duty) = (&detail.proposal.id, off_duty_words(detail));
+                match (wait, off_duty) {
+                    (true, words) => tell(&format!(
+                        "waiting for a decision on {id}{}",
+                        words.map(|words| format!("; {words}")).unwrap_or_default()
+                    )),
+                    (false, Some(words)) => tell(&format!("{id}: {words}")),
+                    (false, None) => {}
+                }
+            }
             drop(stored.send(answers));
         }
         anyhow::Ok(())

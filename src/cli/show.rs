@@ -1,50 +1,102 @@
 //! `yeanay list` and `yeanay show`.
 
+use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 
-use super::args::Format;
-use super::output::{self, Exit, View as JsonView, tell};
+use super::args::{Format, List};
+use super::connection::Connection;
+use super::deliver::tell_of;
+use super::home::Home;
+use super::output::{self, Exit, tell};
 use crate::card::clock::{Clock, brief};
 use crate::card::text::visible;
 use crate::card::{Card, plain, views};
 use crate::model::proposal::{Proposal, State};
-use crate::queue::{Administer, Propose, Review, View, now};
+use crate::model::team::Whose;
+use crate::model::view::ProposalView;
+use crate::queue::{Browse, Cursor, Propose, Row, View, now};
 
-/// `is_whole` is false when a backend could not be read.
+/// One queue's view, read a batch at a time.
+struct Reader<'a> {
+    queue: &'a dyn Browse,
+    rows: VecDeque<Row>,
+    after: Option<Cursor>,
+}
+
+/// The next rows in the order of all the views together. They are all from one queue.
+async fn next_rows<'a>(
+    readers: &mut Vec<Reader<'a>>,
+    view: View,
+    whose: Whose,
+) -> Result<Option<(&'a dyn Browse, Vec<Row>)>> {
+    for reader in readers.iter_mut().filter(|reader| reader.rows.is_empty()) {
+        reader.rows = reader.queue.list(view, whose, reader.after).await?.into();
+        reader.after = reader.rows.back().map(|row| row.cursor);
+    }
+    readers.retain(|reader| !reader.rows.is_empty());
+    readers.sort_by_key(|reader| reader.rows[0].cursor.place);
+    let until = readers.get(1).map_or(i64::MAX, |next| next.rows[0].cursor.place);
+    Ok(readers.first_mut().map(|first| {
+        // A few at a time: any of them may be as large as a proposal can be.
+        let count = first.rows.partition_point(|row| row.cursor.place <= until).min(32);
+        (first.queue, first.rows.drain(..count).collect())
+    }))
+}
+
 pub async fn list(
-    queue: &(impl Review + Administer),
-    all: bool,
-    format: Format,
-    is_whole: bool,
+    home: &Home,
+    connection: &Connection,
+    List { all, mine, groups, format }: List,
 ) -> Result<Exit> {
-    queue.expire().await?;
+    let (mut health, mut servers) = (Vec::new(), Vec::new());
+    match connection {
+        Connection::Local(engine) => health = home.config()?.mirrors(engine)?.refresh(None).await?,
+        Connection::Server(server, _) => health.extend(server.probe().await.into_iter().skip(1)),
+    }
+    for server in home.other_servers(connection)? {
+        let own = server.probe().await;
+        servers.extend(own[0].outage.is_none().then_some(server));
+        health.extend(own);
+    }
+    let is_whole = tell_of(&health);
+    let whose = if mine {
+        Whose::Mine
+    } else if groups {
+        Whose::Groups
+    } else {
+        Whose::All
+    };
     let (mut out, clock, mut listed) = (BufWriter::new(io::stdout()), Clock::local(now()), 0);
     let width = if all { State::ClosedElsewhere } else { State::Pending }.name().len();
     for view in [View::Pending].into_iter().chain(all.then_some(View::History)) {
-        let mut after = None;
-        while let rows @ [.., last] = queue.list(view, after).await?.as_slice() {
-            after = Some(last.cursor);
+        let queues = [connection.queue() as &dyn Browse]
+            .into_iter()
+            .chain(servers.iter().map(|server| server as _));
+        let mut readers =
+            queues.map(|queue| Reader { queue, rows: VecDeque::new(), after: None }).collect();
+        while let Some((queue, rows)) = next_rows(&mut readers, view, whose).await? {
             if format.json {
-                // A few at a time: any of them may be as large as a proposal can be.
-                for rows in rows.chunks(32) {
-                    for detail in queue.expand(rows).await? {
-                        write!(
-                            out,
-                            "{}\n{}",
-                            if listed == 0 { "[" } else { "," },
-                            output::to_json(&JsonView::of(&detail))?
-                        )?;
-                        listed += 1;
-                    }
+                for detail in
+                    queue.expand(&rows.iter().map(|row| row.cursor).collect::<Vec<_>>()).await?
+                {
+                    write!(
+                        out,
+                        "{}\n{}",
+                        if listed == 0 { "[" } else { "," },
+                        output::to_json(&ProposalView::of(&detail))?
+                    )?;
+                    listed += 1;
                 }
                 continue;
             }
             if listed == 0 {
                 writeln!(out, "{:<12}  {:<width$}  {:<16}  EFFECT", "ID", "STATE", "AGE")?;
             }
-            rows.iter().try_for_each(|row| table_row(&mut out, &row.proposal, width, &clock))?;
+            rows.iter().try_for_each(|row| {
+                table_row(&mut out, &row.proposal, width, !servers.is_empty(), &clock)
+            })?;
             listed += rows.len();
         }
     }
@@ -64,6 +116,7 @@ fn table_row(
     out: &mut impl Write,
     proposal: &Proposal,
     width: usize,
+    names_server: bool,
     clock: &Clock,
 ) -> io::Result<()> {
     let mut age = clock.age(proposal.created_at);
@@ -74,15 +127,30 @@ fn table_row(
             if proposal.budget_ends_at() <= clock.now { " OVER" } else { "" }
         );
     }
+    let server =
+        proposal.vantage.as_ref().filter(|_| names_server).map(|vantage| vantage.server.clone());
+    let holder = proposal
+        .claim
+        .as_ref()
+        .filter(|_| proposal.vantage.is_some())
+        .map(|claim| format!("held by {}", claim.by));
+    let remarks: Vec<_> = [
+        server,
+        crate::card::backend::origin(proposal),
+        crate::card::team::progress(proposal),
+        holder,
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    let remarks =
+        if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
     writeln!(
         out,
-        "{}  {:<width$}  {age:<16}  {}{}",
+        "{}  {:<width$}  {age:<16}  {}",
         proposal.id,
         proposal.state,
-        visible(&proposal.headline.effect),
-        crate::card::backend::origin(proposal)
-            .map(|origin| format!("  ({origin})"))
-            .unwrap_or_default()
+        visible(&format!("{}{remarks}", proposal.headline.effect))
     )
 }
 

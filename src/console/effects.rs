@@ -88,7 +88,8 @@ impl Effects {
             (self.queue.clone(), self.results.clone(), self.open.subscribe());
         let busy = std::sync::Mutex::new(Some(self.busy.clone()));
         self.recoveries.spawn(async move {
-            let waiting = |new: &str| {
+            let waiting = |new: &Detail| {
+                let new = &new.proposal.id;
                 let _ = results.send(Message::Told(Ok(format!(
                     "Its inverse is in the queue as {new}, and waits while this console runs."
                 ))));
@@ -132,6 +133,7 @@ async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Pr
         Change::Claim { lasts, take_over } => queue.claim(id, *lasts, *take_over).await,
         Change::OpenRaw => queue.raw_opened(id).await,
         Change::Release => queue.release(id).await,
+        Change::HandOver { to, lasts } => queue.hand_over(id, to, *lasts).await,
         Change::Approve(seen) => queue.approve(id, *seen).await,
         Change::Reject(seen, rejection) => queue.reject(id, Some(*seen), rejection.clone()).await,
         Change::Edit(seen, assignments) => queue.edit(id, *seen, assignments).await,
@@ -155,6 +157,10 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
             Message::Card(id, card)
         }
         Effect::LoadProposal(id) => Message::Proposal(Box::new(queue.proposal(&id).await.ok()?)),
+        Effect::LoadColleagues(id) => {
+            let colleagues = queue.colleagues(&id).await;
+            Message::Colleagues(id, colleagues)
+        }
         Effect::BuildFace(detail, face) => {
             let digest = detail.action.digest();
             let events = if face == Face::Timeline {

@@ -30,6 +30,7 @@ pub fn summary(state: &State, brevity: Brevity) -> Text {
     });
     let shown = [queue]
         .into_iter()
+        .filter(|_| state.backends.iter().all(|health| health.name != state.settings.queue))
         .chain(backends)
         .filter(|(needs_a_look, _)| *needs_a_look || brevity == Brevity::Whole);
     let down = usize::from(state.outage.is_some())

@@ -8,12 +8,14 @@ keywords! {
         Reject = "reject",
         Edit = "edit",
         TakeOver = "take_over",
+        HandOver = "hand_over",
         Select = "select",
         Back = "back",
         Search = "search",
         NextMatch = "next_match",
         PreviousMatch = "previous_match",
         History = "history",
+        Whose = "whose",
         Backends = "backends",
         Latency = "latency",
         Files = "files",
@@ -61,12 +63,14 @@ impl Intent {
             Self::Reject => "Reject, with a reason",
             Self::Edit => "Edit the params",
             Self::TakeOver => "Take over another reviewer's claim",
+            Self::HandOver => "Hand the card to a colleague",
             Self::Select => "Open or choose",
             Self::Back => "Go back",
             Self::Search => "Filter the list, or search the card",
             Self::NextMatch => "Next match",
             Self::PreviousMatch => "Previous match",
             Self::History => "Switch between queue and history",
+            Self::Whose => "Show all, your groups' or your own",
             Self::Backends => "Show each backend's health and what is stuck there",
             Self::Latency => "Latency against budgets, and findings",
             Self::Timeline => "Timeline: who did what, and when",
@@ -110,6 +114,7 @@ impl Intent {
                 | Self::Reject
                 | Self::Edit
                 | Self::TakeOver
+                | Self::HandOver
                 | Self::Recover
                 | Self::ExportTargets
         )

@@ -1,11 +1,13 @@
 //! The queue or history: a window of rows around the selection, however long the list is.
 
 use super::field::Field;
+use crate::model::team::Whose;
 use crate::queue::{Anchor, Cursor, Page, Query, Row, View};
 
 #[derive(Debug)]
 pub struct List {
     pub view: View,
+    pub whose: Whose,
     pub filter: Field,
     /// `None` until this view has been loaded.
     pub page: Option<Page>,
@@ -24,6 +26,7 @@ impl List {
     pub fn new() -> Self {
         Self {
             view: View::Pending,
+            whose: Whose::All,
             filter: Field::default(),
             page: None,
             selected: 0,
@@ -87,9 +90,29 @@ impl List {
         (self.refiltered, self.outdated) = (true, true);
     }
 
+    pub fn show(&mut self, whose: Whose) {
+        self.whose = whose;
+        self.refilter();
+    }
+
+    /// Completes "Queue" or "History".
+    pub fn whose_words(&self) -> &'static str {
+        match self.whose {
+            Whose::All => "",
+            Whose::Groups => ", my groups",
+            Whose::Mine => ", mine",
+        }
+    }
+
     pub fn switch_view(&mut self) {
         let view = if self.view == View::Pending { View::History } else { View::Pending };
-        *self = Self { view, height: self.height, loading: self.loading, ..Self::new() };
+        *self = Self {
+            view,
+            whose: self.whose,
+            height: self.height,
+            loading: self.loading,
+            ..Self::new()
+        };
     }
 
     /// Takes a decided proposal off the queue at once, so that the next key cannot reopen it.
@@ -111,6 +134,7 @@ impl List {
         (self.loading, self.outdated) = (true, false);
         Some(Query {
             view: self.view,
+            whose: self.whose,
             filter: self.filter.text().to_owned(),
             anchor: self.anchor,
             reach: self.height.max(20) + 10,
@@ -120,9 +144,10 @@ impl List {
     /// `None` for a query that failed.
     pub fn receive(&mut self, query: &Query, page: Option<Page>) {
         self.loading = false;
-        let Some(page) =
-            page.filter(|_| query.view == self.view && query.filter == self.filter.text())
-        else {
+        let Some(page) = page.filter(|_| {
+            (query.view, query.whose) == (self.view, self.whose)
+                && query.filter == self.filter.text()
+        }) else {
             return;
         };
         let still_there = page.rows.iter().any(|row| Anchor::Row(row.cursor) == self.anchor);

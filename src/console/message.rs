@@ -16,6 +16,7 @@ use crate::model::edit::Assignment;
 use crate::model::latency::{Report, Scope};
 use crate::model::mirrored::Health;
 use crate::model::proposal::Proposal;
+use crate::model::team::Whose;
 use crate::model::time::Period;
 use crate::queue::{
     Cursor, Detail, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
@@ -40,6 +41,8 @@ pub enum Message {
     Decorated(Arc<Document>, usize, Vec<Vec<Mark>>),
     Previewed(Vec<Assignment>, Result<Preview>),
     Done(Change, Result<Box<Proposal>>),
+    /// For the card with this id.
+    Colleagues(String, Result<Vec<String>>),
     /// What was saved in `$EDITOR`.
     Edited(std::result::Result<String, String>),
     /// How an errand went.
@@ -58,6 +61,7 @@ pub enum Order {
     CloseFace,
     SelectRow(usize),
     SelectAfter(Cursor),
+    Whose(Whose),
     Filter(String),
     Search(String),
     /// An item of the open menu, form or picker.
@@ -123,6 +127,7 @@ pub enum Effect {
     PrepareFilter(View),
     LoadCard(String),
     LoadProposal(String),
+    LoadColleagues(String),
     BuildFace(Arc<Detail>, Face),
     Decorate(Arc<Document>, Range<usize>),
     Preview {
@@ -142,6 +147,7 @@ pub enum Effect {
 pub enum Change {
     Claim { lasts: Period, take_over: bool },
     Release,
+    HandOver { to: String, lasts: Period },
     OpenRaw,
     Approve(Digest),
     Reject(Digest, Rejection),

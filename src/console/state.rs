@@ -17,6 +17,7 @@ use crate::model::digest::Digest;
 use crate::model::keywords;
 use crate::model::mirrored::{Health, Outage};
 use crate::model::proposal::{Proposal, State as Stage};
+use crate::model::team::Whose;
 use crate::model::time::{Period, Time};
 use crate::queue::{Detail, Totals, View};
 
@@ -26,6 +27,8 @@ pub struct Settings {
     pub reviewer: String,
     /// The queue's name in the header.
     pub queue: String,
+    /// A team server is among the queues.
+    pub has_team: bool,
     /// How long an untouched card keeps its claim.
     pub claim_lasts: Period,
     pub line_mode: bool,
@@ -161,7 +164,7 @@ pub enum MenuFocus {
     Note,
 }
 
-/// A list to choose from: the commands, or the parts of a card.
+/// A list to choose from: the commands, the parts of a card, or colleagues.
 #[derive(Debug)]
 pub struct Picker {
     pub title: &'static str,
@@ -178,6 +181,8 @@ pub struct Picker {
 pub enum Pick {
     Intent(Intent),
     Line(usize),
+    /// The item's text is their name.
+    Colleague,
 }
 
 impl CardView {
@@ -236,11 +241,17 @@ impl State {
 
     /// Who else has claimed the proposal.
     pub(super) fn rival<'a>(&self, proposal: &'a Proposal) -> Option<&'a str> {
-        proposal
-            .claim
-            .as_ref()
-            .map(|claim| claim.by.as_str())
-            .filter(|holder| *holder != self.settings.reviewer)
+        let you = proposal.vantage.as_ref().map_or(&self.settings.reviewer, |vantage| &vantage.you);
+        proposal.claim.as_ref().map(|claim| claim.by.as_str()).filter(|holder| holder != you)
+    }
+
+    /// Its server, if the console has several queues, and its backend.
+    pub(super) fn origins(&self, proposal: &Proposal) -> impl Iterator<Item = String> {
+        let server = proposal.vantage.as_ref().map(|vantage| vantage.server.clone());
+        server
+            .filter(|server| *server != self.settings.queue)
+            .into_iter()
+            .chain(crate::card::backend::origin(proposal))
     }
 
     /// The controls to offer now, most needed first. Help lists every command, so these reach them all.
@@ -264,6 +275,12 @@ impl State {
                 (Intent::Search, "Filter"),
                 (Intent::History, other),
             ];
+            let next = match self.list.whose {
+                Whose::All => "My groups",
+                Whose::Groups => "Mine",
+                Whose::Mine => "All",
+            };
+            controls.extend(self.settings.has_team.then_some((Intent::Whose, next)));
             controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
             controls.extend([
                 (Intent::Latency, "Latency"),
@@ -273,6 +290,9 @@ impl State {
             return controls;
         };
         let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
+            (Stage::Pending, None) if card.detail.bar().is_some_and(|bar| bar.may_reject) => {
+                vec![(Intent::Reject, "Reject")]
+            }
             _ if card.detail.is_read_only() => Vec::new(),
             (Stage::Pending, None) => vec![
                 (Intent::Approve, "Approve"),
@@ -285,7 +305,10 @@ impl State {
         controls.retain(|(intent, _)| {
             *intent != Intent::Edit || !card.detail.guidance.editable.is_empty()
         });
+        let may_hand_over = card.detail.team.is_some()
+            && controls.iter().any(|(intent, _)| *intent == Intent::Approve);
         controls.extend([(Intent::Back, "Back"), (Intent::Search, "Search")]);
+        controls.extend(may_hand_over.then_some((Intent::HandOver, "Hand over")));
         if card.pager().search.is_some() {
             controls.push((Intent::NextMatch, "Next match"));
         }

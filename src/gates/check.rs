@@ -33,7 +33,7 @@ pub struct Checker {
 impl Checker {
     /// Checks the current revision, and with `follow` each later one until the proposal is decided.
     /// `attached` hears how the queue rates each result.
-    pub async fn attest<Q: Propose + Attest>(
+    pub async fn attest<Q: Propose + Attest + ?Sized>(
         &self,
         queue: &Q,
         id: &str,
@@ -88,6 +88,8 @@ impl Checker {
                 .current_dir(folder)
                 .stdin(File::open(&action)?)
                 .kill_on_drop(true);
+            // The command may run code from the action under review.
+            command.env_remove("YEANAY_TOKEN");
             command
                 .env("YEANAY_ACTION", &action)
                 .env("YEANAY_FINDINGS", &findings)

@@ -4,6 +4,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
 use super::tool;
+use crate::card;
 use crate::model::action::Action;
 use crate::model::proposal::{Source, State};
 use crate::model::receipt::Receipt;
@@ -47,8 +48,8 @@ pub struct Asker {
 pub struct Errand<'a> {
     pub queue: &'a dyn Propose,
     pub asker: Asker,
-    /// Told the id of a proposal that needs a person.
-    pub waiting: &'a (dyn Fn(&str) + Sync),
+    /// Told of a proposal that needs a person.
+    pub waiting: &'a (dyn Fn(&Detail) + Sync),
     /// Gives the reason to stop waiting.
     pub cancelled: BoxFuture<'a, String>,
 }
@@ -80,7 +81,7 @@ pub async fn ask(
     queue: &dyn Propose,
     source: &Source,
     submission: Submission,
-    waiting: impl FnOnce(&str),
+    waiting: impl FnOnce(&Detail),
     cancelled: impl Future<Output = String>,
 ) -> Result<Grant> {
     let own = submission.action.clone();
@@ -90,7 +91,7 @@ pub async fn ask(
     let id = &proposed.proposal.id;
     let is_pending = proposed.proposal.state == State::Pending;
     if is_pending {
-        waiting(id);
+        waiting(&proposed);
     }
     let decided =
         async { if is_pending { queue.wait(id, None).await } else { Ok(proposed.clone()) } };
@@ -165,6 +166,15 @@ pub struct Done {
     pub id: String,
     pub receipt: Receipt,
     pub unrecorded: Option<String>,
+}
+
+/// For its proposer, if nobody who is asked is at work.
+pub fn off_duty_words(proposed: &Detail) -> Option<String> {
+    card::team::off_duty(
+        proposed.team.as_ref()?,
+        &proposed.proposal,
+        &card::clock::Clock::local(now()),
+    )
 }
 
 async fn until(deadline: Option<Time>) {

@@ -16,7 +16,7 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-pub use self::flow::{Asker, Done, Errand, Grant, Measured, ask, measured};
+pub use self::flow::{Asker, Done, Errand, Grant, Measured, ask, measured, off_duty_words};
 use crate::model::Invalid;
 use crate::model::digest::{Digest, Hasher};
 

@@ -25,6 +25,20 @@ pub async fn recover(errand: Errand<'_>, id: &str) -> Result<Done> {
             Err(queue::Error::from(proposal.wrong_state("cannot be undone now")).into())
         }
         _ if proposal.purged_at.is_some() => Err(no_inverse(&detail, "its contents were erased")),
+        // Its files are on the proposer's host, and paths that look the same here are not them.
+        _ if proposal
+            .vantage
+            .as_ref()
+            .is_some_and(|vantage| proposal.token.as_ref() != Some(&vantage.you)) =>
+        {
+            Err(no_inverse(
+                &detail,
+                &format!("only {} can recover it, on the host where it ran", proposal.proposer),
+            ))
+        }
+        _ if params.get(super::tool::withheld::PARAM).is_some() => {
+            Err(no_inverse(&detail, "the file may hold secrets, so its old content was not stored"))
+        }
         Some(Handle::Commit { commit, parent }) => {
             let repository =
                 Repository::around(Path::new(params["repository"].as_str().unwrap_or_default()))

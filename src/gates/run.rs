@@ -14,7 +14,7 @@ use crate::model::Invalid;
 use crate::model::kind::strings;
 use crate::model::proposal::{Source, Status};
 use crate::model::receipt::Receipt;
-use crate::queue::{Error, Propose, Result};
+use crate::queue::{Detail, Error, Propose, Result};
 use crate::signals::Endings;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -57,7 +57,7 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
             .map(state)
             .collect::<std::result::Result<Map<_, _>, Invalid>>()
     };
-    let waiting = |id: &str| (setting.tell)(&waiting_words(id));
+    let waiting = |proposed: &Detail| (setting.tell)(&waiting_words(proposed));
     let errand = Errand {
         queue,
         asker: request.asker.clone(),
@@ -96,8 +96,11 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
     result
 }
 
-pub fn waiting_words(id: &str) -> String {
-    format!("waiting for a decision on {id}; review it with `yeanay review {id}`")
+pub fn waiting_words(proposed: &Detail) -> String {
+    let id = &proposed.proposal.id;
+    let more = super::off_duty_words(proposed)
+        .unwrap_or_else(|| format!("review it with `yeanay review {id}`"));
+    format!("waiting for a decision on {id}; {more}")
 }
 
 pub async fn interruption(endings: &mut Endings) -> String {

@@ -176,3 +176,17 @@ impl Serialize for Action {
         self.json.serialize(serializer)
     }
 }
+
+impl schemars::JsonSchema for Action {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Action".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let mut schema = shape::schema(ACTION);
+        PARTS
+            .into_iter()
+            .for_each(|(name, fields)| schema["properties"][name] = shape::schema(fields));
+        schema.try_into().unwrap_or_default()
+    }
+}

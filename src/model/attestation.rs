@@ -3,6 +3,7 @@
 use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,7 +17,7 @@ const PREDICATE_TYPE: &str = "urn:yeanay:check:v1";
 const MAX_PAYLOAD_BYTES: usize = 1 << 20;
 const MAX_SIGNATURES: usize = 8;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Envelope {
     pub payload_type: String,
@@ -24,7 +25,7 @@ pub struct Envelope {
     pub signatures: Vec<Signed>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Signed {
     /// A hint only: every trusted key is tried.
     #[serde(default)]
@@ -33,7 +34,8 @@ pub struct Signed {
 }
 
 /// The statement's predicate: what was run and what came of it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CheckReport")]
 pub struct Report {
     pub name: String,
     pub command: Vec<String>,
@@ -46,7 +48,7 @@ pub struct Report {
 }
 
 /// What a check can say beyond its exit code.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Findings {
     /// How many rows a statement would touch.
@@ -59,7 +61,7 @@ pub struct Findings {
 }
 
 /// Old and new behaviour, compared on the same cases.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Parity {
     pub compared: u64,
@@ -69,7 +71,7 @@ pub struct Parity {
     pub intended: Vec<Case>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub case: String,
@@ -79,7 +81,7 @@ pub struct Case {
 }
 
 /// A classifier's opinion. It is shown, and has no bearing on whether the check passed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Assessment {
     pub label: String,

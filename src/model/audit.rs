@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::digest::Digest;
@@ -16,7 +17,7 @@ use super::time::Time;
 pub const PURGED: &str = "purged";
 
 /// One event, as it is stored.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub seq: i64,
     pub at: Time,
@@ -27,15 +28,30 @@ pub struct Entry {
     pub payload: Content,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Content {
     Absent,
     /// The salt keeps erased contents from being guessed from their hash.
     Present {
+        #[serde(with = "const_hex::serde")]
+        #[schemars(with = "String")]
         salt: Vec<u8>,
+        #[serde(with = "const_hex::serde")]
+        #[schemars(with = "String")]
         json: Vec<u8>,
     },
     Erased(Digest),
+}
+
+/// That something happened, with none of its contents.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tick {
+    pub seq: i64,
+    pub at: Time,
+    /// A proposal's id, or another subject such as `token:NAME`.
+    pub proposal: String,
+    pub event: String,
 }
 
 /// What the chain itself holds of an event.

@@ -1,5 +1,8 @@
 //! A proposal with its contents, and what today's policy makes of it.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::action::Action;
 use super::checks::{Check, CheckStatus};
 use super::edit::{self, Change};
@@ -7,9 +10,10 @@ use super::mirrored::Brief;
 use super::policy::{Case, Guidance, Policy, Precedent, Verdict};
 use super::proposal::{Proposal, State};
 use super::receipt::TargetResult;
+use super::team::{Bar, Team};
 use super::time::Time;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Detail {
     pub proposal: Proposal,
     pub action: Action,
@@ -26,6 +30,8 @@ pub struct Detail {
     pub brief: Option<Brief>,
     /// The latest result of each target that has one.
     pub results: Vec<TargetResult>,
+    /// On a server, while it is pending.
+    pub team: Option<Team>,
 }
 
 impl Detail {
@@ -44,16 +50,25 @@ impl Detail {
         Self { brief: Some(brief), ..self }
     }
 
-    /// Its backend would take neither decision from here.
-    pub fn is_read_only(&self) -> bool {
-        self.brief
-            .as_ref()
-            .is_some_and(|brief| brief.cannot_approve.is_some() && brief.cannot_reject.is_some())
+    pub fn bar(&self) -> Option<&Bar> {
+        self.team.as_ref()?.bar.as_ref()
     }
 
-    /// Why a rejection could not be delivered.
+    /// This reader may not approve it, or its backend would take neither decision from here.
+    pub fn is_read_only(&self) -> bool {
+        let takes_neither =
+            |brief: &Brief| brief.cannot_approve.is_some() && brief.cannot_reject.is_some();
+        self.bar().is_some() || self.brief.as_ref().is_some_and(takes_neither)
+    }
+
+    pub fn cannot_approve(&self) -> Option<&str> {
+        self.bar().map(|bar| &*bar.why).or(self.blocker.as_deref())
+    }
+
+    /// Why this reader may not reject it, or a rejection could not be delivered.
     pub fn cannot_reject(&self) -> Option<&str> {
-        self.brief.as_ref()?.cannot_reject.as_deref()
+        let barred = self.bar().filter(|bar| !bar.may_reject).map(|bar| &*bar.why);
+        barred.or_else(|| self.brief.as_ref()?.cannot_reject.as_deref())
     }
 
     /// What an executor must change in its own copy of the params to get the current revision.
@@ -65,14 +80,23 @@ impl Detail {
     }
 }
 
+/// What today's policy makes of a proposal that is pending or approved.
+#[derive(Debug, Default)]
+pub struct Assessment {
+    pub blocker: Option<String>,
+    pub approvals_needed: usize,
+}
+
 /// Policy is read again at each decision and at redeem, so tightening it takes effect at once.
-pub fn blocker(
+/// `takes_votes` is whether the queue can tell one reviewer from another.
+pub fn assess(
     policy: &Policy,
     proposal: &Proposal,
     action: &Action,
     checks: &[Check],
+    takes_votes: bool,
     now: Time,
-) -> Option<String> {
+) -> Assessment {
     // Precedent was weighed at entry, and its result is in the proposal's own ruling.
     let precedent = Precedent { approved_before: true, ..Precedent::default() };
     let runs_argv = proposal.source.runs_argv();
@@ -85,19 +109,27 @@ pub fn blocker(
         precedent,
         now,
     });
-    if today.verdict == Verdict::Refuse {
-        let now = if proposal.ruling.verdict == Verdict::Refuse { "" } else { "now " };
-        return Some(format!("policy {now}refuses it, because {}", today.because));
-    }
-    if let Some(ruling) = [&proposal.ruling, &today]
+    let second = [&proposal.ruling, &today]
         .into_iter()
-        .find(|ruling| ruling.verdict == Verdict::SecondReviewer)
-    {
-        return Some(format!(
+        .find(|ruling| ruling.verdict == Verdict::SecondReviewer);
+    let blocker = match second.filter(|_| proposal.votes.len() < 2) {
+        _ if today.verdict == Verdict::Refuse => {
+            let now = if proposal.ruling.verdict == Verdict::Refuse { "" } else { "now " };
+            Some(format!("policy {now}refuses it, because {}", today.because))
+        }
+        Some(ruling) if proposal.state == State::Approved => {
+            Some(format!("it now needs a second reviewer, because {}", ruling.because))
+        }
+        Some(ruling) if !takes_votes => Some(format!(
             "it needs a second reviewer, and so a team server, because {}",
             ruling.because
-        ));
-    }
+        )),
+        _ => unmet(checks),
+    };
+    Assessment { blocker, approvals_needed: 1 + usize::from(second.is_some()) }
+}
+
+fn unmet(checks: &[Check]) -> Option<String> {
     let check = checks.iter().find(|check| check.blocks_approval())?;
     let status = match check.status {
         CheckStatus::Failed => "failed",

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::action::{Action, id_text, items};
@@ -13,14 +14,15 @@ use super::policy::schema;
 use super::secrets;
 
 /// Sets the param at a JSON Pointer.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Assignment {
     pub pointer: String,
     pub value: Value,
 }
 
 /// One place where two values differ. `None` means that the field is absent.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub pointer: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +46,7 @@ impl FieldError {
 }
 
 /// The params that may be edited: those the gate can carry back, narrowed by policy.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Editable(Vec<String>);
 
 impl Editable {

@@ -4,6 +4,7 @@ use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
 use super::proposal::{Earlier, Headline, Proposal, Relation, Session, Source, State};
 use super::submission::Submission;
+use super::team::{Rota, Schedule};
 use super::time::Time;
 
 /// A submission whose action has its defaults filled in and its secrets masked.
@@ -18,6 +19,10 @@ pub struct Entry {
     pub waiter: Option<Session>,
     /// For a backend's item: which it is, and when the backend first asked.
     pub mirrors: Option<(Ticket, Time)>,
+    /// The name of the token that sent it.
+    pub token: Option<String>,
+    /// On a server: the hours that count towards its budget and expiry.
+    pub counted: Option<Rota>,
 }
 
 impl Entry {
@@ -29,8 +34,11 @@ impl Entry {
         earlier: Option<Earlier>,
         now: Time,
     ) -> Proposal {
-        let expires_at = (now + self.terms.expires_in).or_sooner(self.source.gives_up_at);
+        let counted = self.counted.clone().unwrap_or_default();
+        let expires_at =
+            counted.after(now, self.terms.expires_in).or_sooner(self.source.gives_up_at);
         let (ticket, asked_at) = self.mirrors.clone().unzip();
+        let created_at = now.or_sooner(asked_at);
         let expires = ticket.as_ref().is_none_or(|ticket| ticket.policy_decides);
         Proposal {
             id,
@@ -49,7 +57,7 @@ impl Entry {
             ruling,
             earlier,
             evidence: self.submission.checks.len(),
-            created_at: now.or_sooner(asked_at),
+            created_at,
             presented_at: None,
             opened_at: None,
             decided_at: None,
@@ -67,6 +75,13 @@ impl Entry {
             outcome: None,
             ticket,
             delivery: None,
+            token: self.token.clone(),
+            schedule: self
+                .counted
+                .as_ref()
+                .map(|_| Schedule::new(counted, created_at, self.terms.budget)),
+            votes: Vec::new(),
+            vantage: None,
         }
     }
 }

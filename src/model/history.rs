@@ -1,5 +1,6 @@
 //! What is added to a proposal after it has ended: second looks, and the erasure of its contents.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lifecycle::{Event, Refusal};
@@ -11,7 +12,7 @@ use super::time::Time;
 pub const ERASED: &str = "(erased)";
 
 /// An event of one proposal, for its timeline.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Happening {
     pub seq: i64,
     pub at: Time,
@@ -20,7 +21,7 @@ pub struct Happening {
 }
 
 /// What an event's body says.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Deed {
     pub actor: String,
     pub digest: super::digest::Digest,
@@ -48,6 +49,10 @@ impl Happening {
             | Event::Refused
             | Event::Claimed { .. }
             | Event::Released { .. }
+            | Event::HandedOver { .. }
+            | Event::Reminded
+            | Event::OverBudget
+            | Event::Voted
             | Event::Edited { .. }
             | Event::CheckAttached
             | Event::RawOpened
@@ -117,7 +122,7 @@ impl Proposal {
         let blocked = |why: &str| Err(Refusal::Blocked { id: self.id.clone(), why: why.into() });
         match self.decision.as_ref().filter(|decision| decision.approved) {
             None => return Err(self.wrong_state("was never approved")),
-            Some(decision) if decision.by == by => {
+            Some(decision) if decision.by == by || self.votes.iter().any(|vote| vote.by == by) => {
                 return blocked("you approved it, and a second look is another person's");
             }
             Some(_) if self.purged_at.is_some() => return blocked("its contents were erased"),

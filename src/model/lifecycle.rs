@@ -1,5 +1,6 @@
 //! The state machine. Every change to a proposal is made here and described by an [`Event`].
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::checks::MAX_EVIDENCE;
@@ -11,18 +12,23 @@ use super::proposal::{
     Claim, Decision, Headline, Mismatch, Outcome, POLICY, Proposal, RejectReason, Session, State,
     Status, Superseded,
 };
+use super::team::Vote;
 use super::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     /// Also renews the actor's own claim.
     Claim {
-        session: Session,
+        session: Option<Session>,
         until: Time,
         take_over: bool,
     },
     Release {
-        session: Session,
+        session: Option<Session>,
+    },
+    HandOver {
+        to: String,
+        until: Time,
     },
     Edit {
         seen: Digest,
@@ -37,6 +43,8 @@ pub enum Command {
     Approve {
         seen: Digest,
         blocker: Option<String>,
+        /// On a server: how many people must approve.
+        votes_needed: Option<usize>,
     },
     /// A rejection runs nothing, so the command line may send one without a digest.
     Reject {
@@ -69,7 +77,7 @@ pub enum Command {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Proposed,
@@ -81,6 +89,14 @@ pub enum Event {
         holder: String,
         lapsed: bool,
     },
+    HandedOver {
+        to: String,
+    },
+    /// Half its budget has passed, and nobody has opened it.
+    Reminded,
+    OverBudget,
+    /// An approval that is not enough by itself.
+    Voted,
     Edited {
         from: Digest,
     },
@@ -148,6 +164,9 @@ pub enum Refusal {
     Blocked { id: String, why: String },
     #[error("{id} has no inverse: {why}")]
     NoInverse { id: String, why: String },
+    /// In a server's words.
+    #[error("{0}")]
+    Told(String),
 }
 
 impl Proposal {
@@ -181,7 +200,7 @@ impl Proposal {
         self.source.call.is_some() && self.key.is_none() && self.presented_at.is_none()
     }
 
-    /// Applies what time and ended processes have done. It never moves towards execution.
+    /// Applies one thing that time or an ended process has done. It never moves towards execution.
     pub fn settle(&mut self, now: Time, is_alive: impl Fn(&Session) -> bool) -> Option<Event> {
         if self.progress() == Some(Progress::Sending) {
             let step = Step::Lose("the sender ended before the backend confirmed it".into());
@@ -200,9 +219,11 @@ impl Proposal {
                 (State::Unknown, "the executor ended without reporting")
             }
             _ => {
-                let claim =
-                    self.claim.take_if(|claim| claim.until <= now || !is_alive(&claim.session))?;
-                return Some(Event::Released { holder: claim.by, lapsed: true });
+                let is_over = |claim: &mut Claim| {
+                    claim.until <= now || claim.session.as_ref().is_some_and(|its| !is_alive(its))
+                };
+                let released = |claim: Claim| Event::Released { holder: claim.by, lapsed: true };
+                return self.claim.take_if(is_over).map(released).or_else(|| self.sound_alarm(now));
             }
         };
         let grant = self.state == State::Approved;
@@ -249,15 +270,24 @@ impl Proposal {
                 }
             }
             Command::Release { session } => {
-                let claim =
-                    self.claim.take_if(|claim| claim.by == actor && claim.session == session);
+                // Another console of the same person may be the one that holds it now.
+                let is_ours = |claim: &mut Claim| {
+                    claim.by == actor && (session.is_none() || claim.session == session)
+                };
+                let claim = self.claim.take_if(is_ours);
                 return Ok(claim.map(|claim| Event::Released { holder: claim.by, lapsed: false }));
+            }
+            Command::HandOver { to, until } => {
+                self.expect_decidable(actor, None)?;
+                self.claim = Some(Claim { by: to.clone(), session: None, until });
+                Event::HandedOver { to }
             }
             Command::Edit { seen, digest, headline, ruling, defaulted } => {
                 self.expect_decidable(actor, Some(seen))?;
                 self.superseded.push(Superseded { digest: seen, edited_by: actor.to_owned() });
                 (self.digest, self.headline, self.ruling) = (digest, headline, ruling);
                 self.defaulted = defaulted;
+                self.votes.clear();
                 self.open(now);
                 Event::Edited { from: seen }
             }
@@ -275,10 +305,16 @@ impl Proposal {
                 self.evidence += 1;
                 Event::CheckAttached
             }
-            Command::Approve { seen, blocker } => {
+            Command::Approve { seen, blocker, votes_needed } => {
                 self.expect_decidable(actor, Some(seen))?;
                 self.expect_unblocked(blocker)?;
                 self.open(now);
+                self.votes.retain(|vote| vote.by != actor);
+                self.votes.extend(votes_needed.map(|_| Vote { by: actor.to_owned(), at: now }));
+                if votes_needed.is_some_and(|needed| self.votes.len() < needed) {
+                    self.claim = None;
+                    return Ok(Some(Event::Voted));
+                }
                 self.grant(actor, now);
                 Event::Approved
             }
@@ -440,6 +476,10 @@ impl Event {
             Self::Refused => "refused",
             Self::Claimed { .. } => "claimed",
             Self::Released { .. } => "released",
+            Self::HandedOver { .. } => "handed_over",
+            Self::Reminded => "reminded",
+            Self::OverBudget => "over_budget",
+            Self::Voted => "voted",
             Self::Edited { .. } => "edited",
             Self::CheckAttached => "check_attached",
             Self::Approved => "approved",

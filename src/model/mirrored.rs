@@ -1,5 +1,6 @@
 //! What an approval backend asks, in terms that hold for every backend.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -45,7 +46,7 @@ pub struct Call {
 }
 
 /// What a backend or gate says about a call besides its action. A backend's may change while the call waits.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Brief {
     /// Where a person would find it in the backend.
@@ -67,7 +68,7 @@ pub struct Brief {
 }
 
 /// A result on the backend's word. It never meets a check that policy requires.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reported {
     pub name: String,
     pub status: CheckStatus,
@@ -77,7 +78,7 @@ pub struct Reported {
 }
 
 /// Ties a proposal to one call of a request.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ticket {
     pub backend: String,
     pub product: String,
@@ -109,10 +110,10 @@ impl Brief {
 }
 
 /// How a backend is doing, as this process last saw it.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Health {
     pub name: String,
-    pub product: &'static str,
+    pub product: String,
     /// Its whole list has been read at least once.
     pub listed: bool,
     pub outage: Option<Outage>,
@@ -123,7 +124,7 @@ pub struct Health {
 }
 
 /// A source that cannot be read must never look empty.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outage {
     pub since: Time,
     pub why: String,

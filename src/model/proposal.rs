@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
@@ -12,7 +13,8 @@ use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
 use super::receipt::{Handle, Spread};
 use super::submission::Origin;
-use super::time::Time;
+use super::team::{Schedule, Vantage, Vote};
+use super::time::{Period, Time};
 
 keywords! {
     State {
@@ -54,13 +56,29 @@ keywords! {
 
 /// The name under which policy's own decisions are recorded.
 pub const POLICY: &str = "policy";
+/// The name under which lapses are recorded.
+pub const CLOCK: &str = "clock";
 
 /// A running process. What it holds is released when it ends.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Session(pub String);
 
+impl Session {
+    const REMOTE: &str = "remote-";
+
+    /// Of a process that is known only by what a server hears from it. One token cannot name another's.
+    pub fn remote(token: &str, own_name: &str) -> Self {
+        let hash = Digest::of(&[token.as_bytes(), b" ", own_name.as_bytes()]);
+        Self(format!("{}{}", Self::REMOTE, &hash.hex()[..16]))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.0.starts_with(Self::REMOTE)
+    }
+}
+
 /// Stored as JSON: a field added after a release needs a serde default.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     pub id: String,
     pub state: State,
@@ -114,17 +132,27 @@ pub struct Proposal {
     /// Present once a mirrored item has been decided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// The name of the token that proposed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+    /// Only a server takes votes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<Vote>,
+    #[serde(skip)]
+    pub vantage: Option<Vantage>,
 }
 
 /// A revision that an edit replaced.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Superseded {
     pub digest: Digest,
     pub edited_by: String,
 }
 
 /// What a list shows of the action. The text is the agent's, so it must be escaped for display.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Headline {
     pub effect: String,
     pub system: Option<String>,
@@ -132,7 +160,8 @@ pub struct Headline {
 }
 
 /// The gate that brought the proposal, and what it can do.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Source {
     pub gate: String,
     /// The gate measures the preconditions and performs the action itself.
@@ -198,7 +227,7 @@ keywords! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Earlier {
     pub id: String,
     pub relation: Relation,
@@ -210,15 +239,21 @@ pub struct Earlier {
     pub overruled: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     pub by: String,
-    pub session: Session,
+    /// With none, only time ends the claim.
+    pub session: Option<Session>,
     pub until: Time,
 }
 
+impl Claim {
+    /// Unless the reviewer asks for another time.
+    pub const LASTS: Period = Period::minutes(15);
+}
+
 /// What the proposer learns of a decision. A reviewer's private note is deliberately not here.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
     pub approved: bool,
     pub by: String,
@@ -228,7 +263,7 @@ pub struct Decision {
 }
 
 /// How a proposal ended, other than by a decision.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outcome {
     /// In the queue's words.
     pub why: Option<String>,
@@ -245,7 +280,7 @@ pub struct Outcome {
 }
 
 /// One place where the action presented at redeem differed from the approved one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mismatch {
     pub pointer: String,
     pub approved: String,
@@ -274,7 +309,8 @@ impl Proposal {
 
     /// When the latency budget runs out.
     pub fn budget_ends_at(&self) -> Time {
-        self.presented_at.unwrap_or(self.created_at) + self.terms.budget
+        let by_wall = self.presented_at.unwrap_or(self.created_at) + self.terms.budget;
+        self.schedule.as_ref().map_or(by_wall, |schedule| schedule.budget_ends_at)
     }
 
     /// The queue's order: whichever of budget and expiry comes first.
@@ -284,7 +320,24 @@ impl Proposal {
 
     /// The next moment at which time alone changes this proposal.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.lapses_at.into_iter().chain(self.claim.as_ref().map(|claim| claim.until)).min()
+        let claim = self.claim.as_ref().map(|claim| claim.until);
+        [self.lapses_at, claim, self.next_alarm()].into_iter().flatten().min()
+    }
+
+    /// Whether someone who waits for a decision, or for an edit of `unless_still`, waits on.
+    pub fn keeps_waiting(&self, unless_still: Option<Digest>) -> bool {
+        self.state == State::Pending && unless_still.is_none_or(|digest| digest == self.digest)
+    }
+
+    /// Everyone whose approval it has, or else whoever decided it.
+    pub fn deciders(&self) -> Option<String> {
+        let decision = self.decision.as_ref()?;
+        let voters: Vec<_> = self.votes.iter().map(|vote| &*vote.by).collect();
+        Some(if decision.approved && !voters.is_empty() {
+            voters.join(" and ")
+        } else {
+            decision.by.clone()
+        })
     }
 
     /// Whether its approval has been redeemed.
@@ -319,20 +372,20 @@ impl Proposal {
 
     /// What has become of the proposal, as a phrase that starts with its state.
     pub fn story(&self) -> String {
-        let mut story = self.state.to_string();
+        let (mut story, by) = (self.state.to_string(), self.deciders().unwrap_or_default());
         let mut add = |part: std::fmt::Arguments| {
             let _ = story.write_fmt(part);
         };
         match (&self.decision, self.state) {
             (_, State::Refused) => add(format_args!(" by policy: {}", self.ruling.because)),
             (Some(decision), State::Approved | State::Rejected) => {
-                add(format_args!(" by {}", decision.by));
+                add(format_args!(" by {by}"));
                 decision.reason.inspect(|reason| add(format_args!(": {reason}")));
                 decision.message.as_ref().inspect(|message| add(format_args!(": {message}")));
             }
             (Some(decision), _) => {
                 let act = if decision.approved { "approval" } else { "rejection" };
-                add(format_args!(" after {act} by {}", decision.by));
+                add(format_args!(" after {act} by {by}"));
             }
             (None, _) => {}
         }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,18 +12,21 @@ use super::detail::Detail;
 use super::proposal::Status;
 use super::{Invalid, clip};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Receipt {
     pub status: Status,
     pub detail: Option<String>,
     pub exit_code: Option<i32>,
     pub handle: Option<Handle>,
+    #[serde(default)]
     pub results: Vec<TargetResult>,
     /// This ends one attempt, and the executor will make another.
+    #[serde(default, rename = "attempt")]
     pub goes_on: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Handle {
     Commit {
@@ -35,7 +39,7 @@ pub enum Handle {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TargetResult {
     pub id: Value,
@@ -45,7 +49,7 @@ pub struct TargetResult {
 }
 
 /// How many of a batch's targets stand each way. One with no result is unknown.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spread {
     pub committed: usize,
     pub failed: usize,

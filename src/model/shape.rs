@@ -1,6 +1,6 @@
 //! Checks a JSON object against a table of the fields that it may have.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::json::type_name;
 use super::{Invalid, clip};
@@ -68,4 +68,13 @@ pub fn check_exact(object: &Value, place: &str, fields: &[Field]) -> Result<(), 
         )));
     }
     check_known(object, place, fields)
+}
+
+/// The table as a JSON Schema, with each field's shape in words.
+pub fn schema(fields: &[Field]) -> Value {
+    let described = |field: &Field| (field.name.to_owned(), json!({"description": field.shape.0}));
+    let required: Vec<_> =
+        fields.iter().filter(|field| field.required).map(|field| field.name).collect();
+    let properties: Map<_, _> = fields.iter().map(described).collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }

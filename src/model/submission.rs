@@ -1,5 +1,6 @@
 //! What a proposer sends.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,19 +11,22 @@ use super::json::type_name;
 use super::mirrored::Brief;
 use super::shape::{self, Field, LIST, NAME, OBJECT, TEXT, optional, required};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Submission {
     pub action: Action,
     pub key: Option<String>,
+    #[serde(default)]
     pub origin: Origin,
     pub rationale: Option<String>,
+    #[serde(default)]
     pub checks: Vec<Evidence>,
     /// Only a gate can add this.
+    #[serde(skip)]
     pub brief: Option<Brief>,
 }
 
 /// Who the proposer says it is.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     pub agent: Option<String>,
     pub model: Option<String>,

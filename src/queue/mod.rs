@@ -3,15 +3,22 @@
 //! Every `id` may be a unique prefix. Every read and change first applies whatever has lapsed,
 //! so expiry needs no running process.
 
+pub mod api;
+mod client;
 mod engine;
+mod merged;
 mod policy_file;
 mod presence;
 mod search;
 mod track;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+pub use self::client::{Client, Credential};
 pub use self::engine::Engine;
+pub use self::merged::{Member, Merged};
 pub use self::policy_file::PolicyFile;
 pub use self::track::{Observation, Parcel, Track};
 use crate::model::Invalid;
@@ -27,8 +34,9 @@ use crate::model::lifecycle::Refusal;
 use crate::model::proposal::{Proposal, RejectReason, Source};
 use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
+use crate::model::team::{Role, Token, Whose};
 use crate::model::time::{Period, Time};
-pub use crate::store::{Cursor, Row, View};
+pub use crate::store::{Cursor, PostgresUrl, Row, View};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -41,6 +49,11 @@ pub enum Error {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     Field(#[from] FieldError),
+    #[error("{0}")]
+    NotFound(String),
+    /// The caller's token does not allow it.
+    #[error("{0}")]
+    Forbidden(String),
     /// The queue could not answer.
     #[error("{0}")]
     Unavailable(String),
@@ -98,12 +111,6 @@ pub trait Review: Propose {
     /// Gets a view ready to be filtered, so that the first key is as quick as the rest.
     async fn prepare_filter(&self, view: View) -> Result<()>;
 
-    /// The next rows of a view. None are left when the answer is empty.
-    async fn list(&self, view: View, after: Option<Cursor>) -> Result<Vec<Row>>;
-
-    /// The contents of rows just listed.
-    async fn expand(&self, rows: &[Row]) -> Result<Vec<Detail>>;
-
     async fn proposal(&self, id: &str) -> Result<Proposal>;
 
     /// Unlike [`Propose::status`], includes the private note.
@@ -125,11 +132,18 @@ pub trait Review: Propose {
 
     async fn release(&self, id: &str) -> Result<Proposal>;
 
+    /// The other reviewers who may decide it.
+    async fn colleagues(&self, id: &str) -> Result<Vec<String>>;
+
+    /// Claims it for a colleague.
+    async fn hand_over(&self, id: &str, to: &str, lasts: Period) -> Result<Proposal>;
+
     /// What [`Review::edit`] would do, without doing it.
     async fn preview(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Preview>;
 
     async fn edit(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Proposal>;
 
+    /// It stays pending if it needs a second reviewer.
     async fn approve(&self, id: &str, seen: Digest) -> Result<Proposal>;
 
     async fn reject(
@@ -140,12 +154,19 @@ pub trait Review: Propose {
     ) -> Result<Proposal>;
 }
 
+/// Going through a whole view, as far as the caller may see it.
+#[async_trait]
+pub trait Browse: Send + Sync {
+    /// The next rows of a view. None are left when the answer is empty.
+    async fn list(&self, view: View, whose: Whose, after: Option<Cursor>) -> Result<Vec<Row>>;
+
+    /// The contents of rows just listed.
+    async fn expand(&self, rows: &[Cursor]) -> Result<Vec<Detail>>;
+}
+
 /// Upkeep of the queue as a whole.
 #[async_trait]
 pub trait Administer: Send + Sync {
-    /// Records everything that has lapsed, however much that is.
-    async fn expire(&self) -> Result<()>;
-
     /// The number and hash of the last audit event.
     async fn chain_end(&self) -> Result<(i64, Digest)>;
 
@@ -162,15 +183,52 @@ pub trait Administer: Send + Sync {
     async fn sample(&self, count: usize, window: Option<Period>) -> Result<(Vec<String>, usize)>;
 
     async fn second_look(&self, id: &str, agrees: bool, note: Option<String>) -> Result<Proposal>;
+
+    /// What would become of a submission now. Nothing is stored.
+    async fn explain(&self, submission: Submission) -> Result<Detail>;
+}
+
+/// The keeping of a team's tokens.
+#[async_trait]
+pub trait Issue: Send + Sync {
+    async fn create_token(&self, token: NewToken) -> Result<Issued>;
+
+    async fn tokens(&self) -> Result<Vec<Token>>;
+
+    async fn revoke_token(&self, name: &str) -> Result<Token>;
+}
+
+/// One whole queue, in this process or on a server.
+pub trait Queue: Review + Browse + Attest + Administer + Issue {}
+
+impl<Q: Review + Browse + Attest + Administer + Issue> Queue for Q {}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub role: Role,
+    pub expires_in: Period,
+    /// End the token that has this name now.
+    #[serde(default)]
+    pub replace: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Issued {
+    pub token: Token,
+    /// It is given only this once.
+    pub secret: String,
 }
 
 /// Grows with every change to a queue.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub i64);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Query {
     pub view: View,
+    pub whose: Whose,
     pub filter: String,
     pub anchor: Anchor,
     /// How many rows to give on each side of the anchor.
@@ -178,14 +236,15 @@ pub struct Query {
 }
 
 /// The row that a page is centred on. Past the end means the last row.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Anchor {
     Index(usize),
     /// That row, or the one after it if it has left.
     Row(Cursor),
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Page {
     pub rows: Vec<Row>,
     /// The index of the first row.
@@ -211,7 +270,7 @@ impl Page {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     pub pending: usize,
     pub over_budget: usize,
@@ -223,14 +282,14 @@ pub struct Totals {
     pub went_over: usize,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
     /// How many proposals the queue had ever taken.
     pub proposals: i64,
     pub time: Time,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rejection {
     pub reason: RejectReason,
     pub message: Option<String>,
@@ -238,7 +297,7 @@ pub struct Rejection {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     pub digest: Digest,
     pub changes: Vec<Change>,

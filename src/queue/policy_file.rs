@@ -12,6 +12,7 @@ use crate::model::policy::Policy;
 pub struct PolicyFile {
     path: PathBuf,
     loaded: Mutex<Loaded>,
+    follows_changes: bool,
 }
 
 struct Loaded {
@@ -23,12 +24,28 @@ struct Loaded {
 impl PolicyFile {
     /// No file means the default policy. A broken one is an error, now or later; nothing falls back.
     pub fn open(path: PathBuf) -> Result<Self, Invalid> {
-        Ok(Self { loaded: Mutex::new(load(&path)?), path })
+        Ok(Self { loaded: Mutex::new(load(&path)?), path, follows_changes: true })
+    }
+
+    /// For a server: it changes only by [`PolicyFile::reload`].
+    pub fn pinned(self) -> Self {
+        Self { follows_changes: false, ..self }
+    }
+
+    pub fn reload(&self) -> Result<(), Invalid> {
+        let newer = load(&self.path)?;
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if newer.policy.digest().is_none() && loaded.policy.digest().is_some() {
+            return Err(Invalid(format!("{}: the file has gone; restore it", self.path.display())));
+        }
+        *loaded = newer;
+        Ok(())
     }
 
     pub fn current(&self) -> Result<Arc<Policy>, Invalid> {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if !loaded.sources.iter().all(|(path, text)| read(path).is_ok_and(|now| now == *text)) {
+        let is_as_loaded = |(path, text): &(PathBuf, _)| read(path).is_ok_and(|now| now == *text);
+        if self.follows_changes && !loaded.sources.iter().all(is_as_loaded) {
             *loaded = load(&self.path)?;
         }
         Ok(loaded.policy.clone())

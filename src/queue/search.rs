@@ -1,9 +1,10 @@
 //! The filter: a view's one-line summaries, held in memory in the view's order.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use nucleo_matcher::chars::{normalize, to_lower_case};
 
+use crate::model::team::Address;
 use crate::store::{Cursor, Listed};
 
 #[derive(Default)]
@@ -11,6 +12,8 @@ pub struct Index {
     /// The last audit event that the entries reflect. `None` until they are loaded.
     pub as_of: Option<i64>,
     entries: Vec<Entry>,
+    /// Each packed address that an entry has, and its number. Most entries share a few.
+    addresses: HashMap<String, usize>,
 }
 
 struct Entry {
@@ -18,6 +21,7 @@ struct Entry {
     /// Rules out most rows without touching their text.
     letters: u64,
     folded: Box<[u8]>,
+    address: usize,
 }
 
 impl Index {
@@ -25,11 +29,14 @@ impl Index {
     pub fn update(&mut self, changed: Option<Vec<i64>>, listing: &str, as_of: i64) {
         match changed.map(HashSet::<i64>::from_iter) {
             Some(changed) => self.entries.retain(|entry| !changed.contains(&entry.cursor.seq)),
-            None => self.entries.clear(),
+            None => *self = Self::default(),
         }
-        self.entries.extend(Listed::unpack(listing).map(|Listed { cursor, summary }| {
+        self.entries.extend(Listed::unpack(listing).map(|Listed { cursor, summary, address }| {
+            let (known, next) = (self.addresses.get(address).copied(), self.addresses.len());
+            let address =
+                known.unwrap_or_else(|| *self.addresses.entry(address.to_owned()).or_insert(next));
             let folded = fold(summary).into_bytes().into_boxed_slice();
-            Entry { cursor, letters: letters(&folded), folded }
+            Entry { cursor, letters: letters(&folded), folded, address }
         }));
         // The stable sort is linear on entries that are nearly in order.
         self.entries.sort_by_key(|entry| entry.cursor);
@@ -39,13 +46,18 @@ impl Index {
     /// The rows that hold every word, in the view's order. If none do, those that hold each
     /// word's letters in order, so that `rfnd` finds a refund without `rm` finding everything.
     /// Also says whether it came to that.
-    pub fn matching(&self, filter: &str) -> (Vec<Cursor>, bool) {
+    pub fn matching(&self, filter: &str, admits: impl Fn(Address) -> bool) -> (Vec<Cursor>, bool) {
+        let mut admitted = vec![false; self.addresses.len()];
+        self.addresses.iter().for_each(|(text, at)| admitted[*at] = admits(Address::unpack(text)));
         let filter = fold(filter);
         let words: Vec<_> = filter.split_whitespace().collect();
         let finders: Vec<_> = words.iter().map(memchr::memmem::Finder::new).collect();
         let wanted = letters(words.concat().as_bytes());
         let select = |test: &dyn Fn(&[u8]) -> bool| -> Vec<Cursor> {
-            let candidates = self.entries.iter().filter(|entry| entry.letters & wanted == wanted);
+            let candidates = self
+                .entries
+                .iter()
+                .filter(|entry| entry.letters & wanted == wanted && admitted[entry.address]);
             candidates.filter(|entry| test(&entry.folded)).map(|entry| entry.cursor).collect()
         };
         let exact = select(&|text| finders.iter().all(|finder| finder.find(text).is_some()));
@@ -87,7 +99,7 @@ mod tests {
             3,
         );
         let found = |index: &Index, filter| {
-            index.matching(filter).0.iter().map(|cursor| cursor.seq).collect::<Vec<_>>()
+            index.matching(filter, |_| true).0.iter().map(|cursor| cursor.seq).collect::<Vec<_>>()
         };
         assert_eq!(found(&index, "REFUND"), [3, 1]);
         assert_eq!(found(&index, "rm"), [2]);

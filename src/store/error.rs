@@ -22,6 +22,8 @@ pub enum Error {
         "the purge is logged, but another process is still reading the old contents; end it and purge again"
     )]
     Unscrubbed,
+    #[error("it is not a file; back PostgreSQL up with pg_dump")]
+    NotAFile,
     #[error("{0}")]
     Io(#[from] std::io::Error),
     #[error("{0}")]
@@ -36,6 +38,13 @@ impl From<sqlx::Error> for Error {
         const FULL: u32 = 13;
         const NOT_A_DATABASE: u32 = 26;
         let Some(cause) = error.as_database_error() else { return Self::Other(error) };
+        if let Some(cause) = cause.try_downcast_ref::<sqlx::postgres::PgDatabaseError>() {
+            return match cause.code() {
+                "55P03" => Self::Locked,
+                "53100" => Self::Full,
+                _ => Self::Other(error),
+            };
+        }
         // The low byte of an extended SQLite code is its primary code.
         match cause.code().and_then(|code| code.parse::<u32>().ok()).map(|code| code & 0xff) {
             Some(BUSY) => Self::Locked,

@@ -77,8 +77,6 @@ impl Snapshot {
 }
 
 fn unpack(block: i64, bytes: Vec<u8>) -> Result<Laps> {
-    let mut laps = Laps { laps: Vec::with_capacity(BLOCK as usize), ..Laps::default() };
-    laps.unpack(block * BLOCK + 1, &bytes)
-        .ok_or_else(|| Error::Damaged(format!("block {block} of the statistics cannot be read")))?;
-    Ok(laps)
+    Laps::unpack(block * BLOCK + 1, &bytes)
+        .ok_or_else(|| Error::Damaged(format!("block {block} of the statistics cannot be read")))
 }

@@ -5,16 +5,23 @@ mod error;
 mod laps;
 mod migrate;
 mod places;
+mod postgres;
 mod read;
 mod sqlite;
+mod team;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlx::AnyPool;
+use tokio::sync::{Mutex, watch};
 
 pub use self::error::{Error, Result};
+pub use self::postgres::Address as PostgresUrl;
 pub use self::read::{Listed, Lookup, Snapshot};
 pub use self::write::Writer;
 use crate::model::action::Action;
@@ -22,20 +29,41 @@ use crate::model::checks::{Check, Evidence};
 use crate::model::mirrored::Brief;
 use crate::model::proposal::Proposal;
 use crate::model::secrets::MaskKey;
+use crate::model::{Invalid, keywords, serde_as_text};
 
 /// Safe to use from many tasks and many processes at once.
-#[derive(Clone)]
 pub struct Store {
+    database: Database,
     pool: AnyPool,
     mask_key: MaskKey,
+    /// This process's writers queue here, in order, and not on the database's lock.
+    turn: Arc<Mutex<()>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum View {
-    /// Undecided proposals, most urgent first.
-    Pending,
-    /// All the others, latest change first.
-    History,
+#[derive(Clone)]
+pub enum Database {
+    Sqlite(PathBuf),
+    Postgres(PostgresUrl),
+}
+
+/// All that differs between the two databases' SQL.
+struct Dialect {
+    begin_read: &'static str,
+    /// Takes the write lock at once, so that a read can never be outdated by the time of its write.
+    begin_write: &'static str,
+    respellings: &'static [(&'static str, &'static str)],
+    own_migrations: &'static [&'static str],
+}
+
+keywords! {
+    #[derive(Default)]
+    View {
+        /// Undecided proposals, most urgent first.
+        #[default]
+        Pending = "pending",
+        /// All the others, latest change first.
+        History = "history",
+    }
 }
 
 /// A place in a view's order. It stays meaningful after its proposal has left the view.
@@ -45,7 +73,28 @@ pub struct Cursor {
     pub seq: i64,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+serde_as_text!(Cursor, "a cursor from an earlier answer");
+
+impl std::fmt::Display for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}_{}", self.place, self.seq)
+    }
+}
+
+impl std::str::FromStr for Cursor {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Invalid> {
+        let parts = |(place, seq): (&str, &str)| {
+            Some(Self { place: place.parse().ok()?, seq: seq.parse().ok()? })
+        };
+        text.split_once('_')
+            .and_then(parts)
+            .ok_or_else(|| Invalid("a cursor must be one from an earlier answer".into()))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Row {
     pub cursor: Cursor,
     pub proposal: Proposal,
@@ -86,13 +135,39 @@ impl Packed {
     }
 }
 
+impl Database {
+    fn dialect(&self) -> &'static Dialect {
+        match self {
+            Self::Sqlite(_) => &sqlite::DIALECT,
+            Self::Postgres(_) => &postgres::DIALECT,
+        }
+    }
+}
+
 impl Store {
-    /// Opens the SQLite file, creating it owner-only if it is missing.
-    pub async fn open(path: &Path) -> Result<Self> {
-        let pool = sqlite::open(path).await?;
-        migrate::run(&pool).await?;
+    /// Creates the tables if they are missing; a SQLite file is made owner-only.
+    pub async fn open(database: Database) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let pool = match &database {
+            Database::Sqlite(path) => sqlite::open(path).await?,
+            Database::Postgres(address) => postgres::open(address).await?,
+        };
+        migrate::run(&pool, database.dialect()).await?;
         let key: Vec<u8> = sqlx::query_scalar("SELECT mask_key FROM head").fetch_one(&pool).await?;
-        Ok(Self { pool, mask_key: MaskKey(fixed(key)?) })
+        Ok(Self { database, pool, mask_key: MaskKey(fixed(key)?), turn: Arc::default() })
+    }
+
+    /// `None` if the database cannot tell of commits itself.
+    pub fn listen(&self) -> Option<watch::Receiver<()>> {
+        let Database::Postgres(address) = &self.database else { return None };
+        Some(postgres::listen(address.clone()))
+    }
+
+    pub async fn back_up(&self, path: &Path) -> Result<()> {
+        match self.database {
+            Database::Sqlite(_) => sqlite::back_up(&self.pool, path).await,
+            Database::Postgres(_) => Err(Error::NotAFile),
+        }
     }
 
     pub fn mask_key(&self) -> &MaskKey {
@@ -101,19 +176,25 @@ impl Store {
 
     /// One consistent view. It blocks no writer.
     pub async fn read(&self) -> Result<Snapshot> {
-        Ok(Snapshot { tx: self.pool.begin().await? })
+        Ok(Snapshot { tx: self.pool.begin_with(self.database.dialect().begin_read).await? })
     }
 
     /// Waits for the one write lock. Nothing is kept unless [`Writer::commit`] succeeds.
     pub async fn write(&self) -> Result<Writer> {
-        Writer::new(Snapshot { tx: self.pool.begin_with(sqlite::BEGIN_WRITE).await? }).await
+        let turn = tokio::time::timeout(Duration::from_secs(10), self.turn.clone().lock_owned());
+        let turn = turn.await.map_err(|_| Error::Locked)?;
+        let tx = self.pool.begin_with(self.database.dialect().begin_write).await?;
+        Writer::new(Snapshot { tx }, turn).await
     }
 
     /// Rewrites the files, so that nothing that was erased is left in their free space or the log.
     pub async fn scrub(&self) -> Result<()> {
         let purges: i64 =
             sqlx::query_scalar("SELECT unscrubbed FROM head").fetch_one(&self.pool).await?;
-        sqlite::scrub(&self.pool).await?;
+        match self.database {
+            Database::Sqlite(_) => sqlite::scrub(&self.pool).await?,
+            Database::Postgres(_) => postgres::scrub(&self.pool).await?,
+        }
         sqlx::query("UPDATE head SET unscrubbed = 0 WHERE unscrubbed = $1")
             .bind(purges)
             .execute(&self.pool)

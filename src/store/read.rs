@@ -1,5 +1,7 @@
 //! Queries. Each row costs microseconds to cross sqlx, so lists are paged or packed.
 
+use std::collections::HashMap;
+
 use futures_util::TryStreamExt as _;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
@@ -25,13 +27,18 @@ pub struct Head {
 pub struct Listed<'a> {
     pub cursor: Cursor,
     pub summary: &'a str,
+    /// For [`Address::unpack`](crate::model::team::Address::unpack).
+    pub address: &'a str,
 }
 
 /// A question whose answer is the newest proposal that was filed under it.
 #[derive(Debug, Clone, Copy)]
 pub enum Lookup<'a> {
     /// By a name that a gate gave it, for one later use.
-    Call(Digest),
+    Call {
+        token: Option<&'a str>,
+        call: Digest,
+    },
     Key {
         proposer: &'a str,
         key: &'a str,
@@ -74,9 +81,9 @@ impl Head {
 }
 
 impl Lookup<'_> {
-    pub(super) fn hash(&self) -> Vec<u8> {
+    pub fn hash(&self) -> Vec<u8> {
         let parts = match *self {
-            Self::Call(call) => serde_json::json!(["call", call]),
+            Self::Call { token, call } => serde_json::json!(["call", token, call]),
             Self::Key { proposer, key } => serde_json::json!(["key", proposer, key]),
             Self::KeyAndAction { proposer, key, digest } => {
                 serde_json::json!(["retry", proposer, key, digest])
@@ -103,10 +110,12 @@ impl<'a> Listed<'a> {
     pub fn unpack(packed: &'a str) -> impl Iterator<Item = Self> {
         packed.split('\n').filter_map(|line| {
             let (place, rest) = line.split_once(' ')?;
-            let (seq, summary) = rest.split_once(' ')?;
+            let (seq, rest) = rest.split_once(' ')?;
+            let (summary, address) = rest.split_once('\t').unwrap_or((rest, ""));
             Some(Self {
                 cursor: Cursor { place: place.parse().ok()?, seq: seq.parse().ok()? },
                 summary,
+                address,
             })
         })
     }
@@ -132,13 +141,14 @@ impl Snapshot {
     }
 
     /// At most two of the proposals whose id starts with `prefix`: enough to see an ambiguity.
-    pub async fn find(&mut self, prefix: &str) -> Result<Vec<Row>> {
+    /// With `token`, only among those that it proposed.
+    pub async fn find(&mut self, prefix: &str, token: Option<&str>) -> Result<Vec<Row>> {
         let query = sqlx::query_as(
-            "SELECT seq, place, record FROM proposals WHERE id >= $1 AND id <= $2 LIMIT 2",
+            "SELECT seq, place, record FROM proposals WHERE id >= $1 AND id <= $2 AND ($3 = '' OR token = $3) ORDER BY id LIMIT 2",
         );
-        decode_all(
-            query.bind(prefix).bind(format!("{prefix:z<32}")).fetch_all(&mut *self.tx).await?,
-        )
+        let query =
+            query.bind(prefix).bind(format!("{prefix:z<32}")).bind(token.unwrap_or_default());
+        decode_all(query.fetch_all(&mut *self.tx).await?)
     }
 
     pub async fn rows_at(&mut self, view: View, offset: usize, limit: usize) -> Result<Vec<Row>> {
@@ -159,14 +169,20 @@ impl Snapshot {
         &mut self,
         view: View,
         after: Option<Cursor>,
+        token: Option<&str>,
         limit: usize,
     ) -> Result<Vec<Row>> {
         let after = after.unwrap_or(Cursor { place: i64::MIN, seq: 0 });
         let query = sqlx::query_as(
             "SELECT seq, place, record FROM proposals WHERE pending = $1 AND (place, seq) > ($2, $3) \
-             ORDER BY place, seq LIMIT $4",
+             AND ($5 = '' OR token = $5) ORDER BY place, seq LIMIT $4",
         );
-        let query = query.bind(view.flag()).bind(after.place).bind(after.seq).bind(limit as i64);
+        let query = query
+            .bind(view.flag())
+            .bind(after.place)
+            .bind(after.seq)
+            .bind(limit as i64)
+            .bind(token.unwrap_or_default());
         decode_all(query.fetch_all(&mut *self.tx).await?)
     }
 
@@ -274,13 +290,29 @@ impl Snapshot {
         lookups: [Option<Lookup<'_>>; N],
     ) -> Result<[Option<i64>; N]> {
         let hashes = lookups.map(|lookup| lookup.map(|lookup| lookup.hash()).unwrap_or_default());
-        let sql =
-            format!("SELECT hash, proposal FROM lookups WHERE hash IN {}", placeholders(1, N));
-        let query = hashes
-            .iter()
-            .fold(sqlx::query_as(AssertSqlSafe(sql)), |query, hash| query.bind(hash.clone()));
-        let found: Vec<(Vec<u8>, i64)> = query.fetch_all(&mut *self.tx).await?;
-        Ok(hashes.map(|hash| found.iter().find(|(known, _)| *known == hash).map(|(_, seq)| *seq)))
+        let found = self.filed_under(&hashes).await?;
+        Ok(hashes.map(|hash| found.get(&hash).copied()))
+    }
+
+    pub(super) async fn filed_under(
+        &mut self,
+        hashes: &[Vec<u8>],
+    ) -> Result<HashMap<Vec<u8>, i64>> {
+        let mut found = HashMap::new();
+        for hashes in hashes.chunks(256) {
+            // Few sizes, so that few statements have to be prepared.
+            let size = hashes.len().next_power_of_two();
+            let sql = format!(
+                "SELECT hash, proposal FROM lookups WHERE hash IN {}",
+                placeholders(1, size)
+            );
+            let padded = hashes.iter().cycle().take(size).cloned();
+            let query =
+                padded.fold(sqlx::query_as(AssertSqlSafe(sql)), |query, hash| query.bind(hash));
+            let rows: Vec<(Vec<u8>, i64)> = query.fetch_all(&mut *self.tx).await?;
+            found.extend(rows);
+        }
+        Ok(found)
     }
 
     /// The count and sum of a type's automatic approvals since a time.
@@ -293,37 +325,39 @@ impl Snapshot {
         Ok((count as u64, sum.unwrap_or(0.0)))
     }
 
-    /// The next deadline of any proposal, and every session that holds one.
-    pub async fn commitments(&mut self) -> Result<(Option<Time>, Vec<Session>)> {
-        let query = sqlx::query_as(
-            "SELECT (SELECT min(deadline) FROM proposals WHERE deadline IS NOT NULL), string_agg(session, ' ') FROM \
+    pub async fn next_deadline(&mut self) -> Result<Option<Time>> {
+        let query =
+            sqlx::query_scalar("SELECT min(deadline) FROM proposals WHERE deadline IS NOT NULL");
+        Ok(Option::map(query.fetch_one(&mut *self.tx).await?, Time))
+    }
+
+    /// Every session that holds a proposal.
+    pub async fn holders(&mut self) -> Result<Vec<Session>> {
+        let query = sqlx::query_scalar(
+            "SELECT string_agg(session, ' ') FROM \
              (SELECT waiter AS session FROM proposals WHERE waiter IS NOT NULL \
               UNION SELECT claimer FROM proposals WHERE claimer IS NOT NULL) AS held",
         );
-        let (deadline, sessions): (Option<i64>, Option<String>) =
-            query.fetch_one(&mut *self.tx).await?;
-        let sessions = sessions
+        let sessions: Option<String> = query.fetch_one(&mut *self.tx).await?;
+        Ok(sessions
             .unwrap_or_default()
             .split_whitespace()
             .map(|name| Session(name.to_owned()))
-            .collect();
-        Ok((deadline.map(Time), sessions))
+            .collect())
     }
 
-    /// Proposals that are past a deadline, or are held by the given session.
-    pub async fn lapsed(
-        &mut self,
-        now: Time,
-        ended: Option<&Session>,
-        limit: usize,
-    ) -> Result<Vec<Row>> {
+    pub async fn past_deadline(&mut self, now: Time, limit: usize) -> Result<Vec<Row>> {
         let query = sqlx::query_as(
-            "SELECT seq, place, record FROM proposals WHERE deadline <= $1 OR waiter = $2 OR claimer = $2 LIMIT $3",
+            "SELECT seq, place, record FROM proposals WHERE deadline <= $1 ORDER BY deadline LIMIT $2",
         );
-        let session = ended.map(|session| session.0.clone()).unwrap_or_default();
-        decode_all(
-            query.bind(now.0).bind(session).bind(limit as i64).fetch_all(&mut *self.tx).await?,
-        )
+        decode_all(query.bind(now.0).bind(limit as i64).fetch_all(&mut *self.tx).await?)
+    }
+
+    pub async fn held_by(&mut self, session: &Session, limit: usize) -> Result<Vec<Row>> {
+        let query = sqlx::query_as(
+            "SELECT seq, place, record FROM proposals WHERE waiter = $1 OR claimer = $1 LIMIT $2",
+        );
+        decode_all(query.bind(&session.0).bind(limit as i64).fetch_all(&mut *self.tx).await?)
     }
 
     pub async fn row(&mut self, seq: i64) -> Result<Row> {

@@ -7,17 +7,20 @@ use std::path::Path;
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor as _};
 
-use super::{Result, migrate};
+use super::{Dialect, Result, migrate};
 
-/// Takes the write lock at once, so that a read can never be outdated by the time of its write.
-pub const BEGIN_WRITE: &str = "BEGIN IMMEDIATE";
+pub const DIALECT: Dialect = Dialect {
+    begin_read: "BEGIN",
+    begin_write: "BEGIN IMMEDIATE",
+    respellings: &[],
+    own_migrations: &[include_str!("migrations/1_sqlite.sql")],
+};
 
 /// `FULL` syncs the log on every commit, so what is acknowledged survives a power cut.
 const PRAGMAS: &str =
     "PRAGMA busy_timeout = 10000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
 
 pub async fn open(path: &Path) -> Result<AnyPool> {
-    sqlx::any::install_default_drivers();
     if !path.try_exists()? {
         create(path).await?;
     }
@@ -31,6 +34,23 @@ pub async fn scrub(pool: &AnyPool) -> Result<()> {
     if busy == 0 { Ok(()) } else { Err(super::Error::Unscrubbed) }
 }
 
+/// Writes one moment of the database to a new file, which appears only once it is whole. It blocks no writer.
+pub async fn back_up(pool: &AnyPool, path: &Path) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(Path::new("/"));
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let name = draft.path().to_str().ok_or(io::Error::from(io::ErrorKind::InvalidFilename))?;
+    sqlx::query("VACUUM INTO $1").bind(name).execute(pool).await?;
+    // Such a copy has no write-ahead log, and a restored queue needs one.
+    let copy = connect(draft.path()).await?;
+    let switched = copy.execute("PRAGMA journal_mode = WAL").await;
+    copy.close().await;
+    switched?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(&path).map_err(|lost| lost.error)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
 /// Builds the database under another name and moves it into place. Processes that start
 /// together then never see a half-made file, nor race to switch it to a write-ahead log.
 async fn create(path: &Path) -> Result<()> {
@@ -39,7 +59,9 @@ async fn create(path: &Path) -> Result<()> {
     let draft = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
     let pool = connect(&draft).await?;
     let built = async {
-        migrate::create(&pool).await?;
+        let mut tx = pool.begin().await?;
+        migrate::create(&mut tx, &DIALECT).await?;
+        tx.commit().await?;
         Ok::<_, super::Error>(pool.execute("PRAGMA journal_mode = WAL").await?)
     }
     .await;

@@ -1,10 +1,12 @@
 //! Writes. A proposal's state is saved only together with the events that explain it.
 
+use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe};
+use tokio::sync::OwnedMutexGuard;
 
 use super::audit::{body, salted};
 use super::laps::PACK_EVERY;
@@ -19,25 +21,78 @@ type Statement<'a> = Query<'a, Any, AnyArguments>;
 
 const PART_BYTES: usize = 64 << 10;
 
-/// A write transaction. Its reads see the proposals that it has saved.
+/// A write transaction. Additions are held back, and written many rows to a statement. Its own
+/// `row` and `look_up` see them; the snapshot's other reads do only after [`Writer::flush`].
 pub struct Writer {
     snapshot: Snapshot,
     head: Head,
-    // Held back until commit, and then written many rows to a statement.
     /// Each with its proposal's number, and its revision if it carries an action.
     entries: Vec<(Entry, [i64; 2])>,
+    /// In the order of their numbers.
+    added: Vec<Row>,
+    filed: HashMap<Vec<u8>, i64>,
+    /// What the database answered for each lookup, and what has been written since.
+    looked_up: HashMap<Vec<u8>, Option<i64>>,
     /// The numbers and ids of the proposals that are being purged.
     purges: Vec<(i64, String)>,
+    _turn: OwnedMutexGuard<()>,
 }
 
 impl Writer {
-    pub(super) async fn new(mut snapshot: Snapshot) -> Result<Self> {
-        let head = snapshot.head().await?;
-        Ok(Self { snapshot, head, entries: Vec::new(), purges: Vec::new() })
+    pub(super) async fn new(mut snapshot: Snapshot, turn: OwnedMutexGuard<()>) -> Result<Self> {
+        let (head, (entries, added, filed, looked_up, purges)) =
+            (snapshot.head().await?, Default::default());
+        Ok(Self { snapshot, head, entries, added, filed, looked_up, purges, _turn: turn })
+    }
+
+    pub async fn row(&mut self, seq: i64) -> Result<Row> {
+        match self.added.binary_search_by_key(&seq, |row| row.cursor.seq) {
+            Ok(at) => Ok(self.added[at].clone()),
+            Err(_) => self.snapshot.row(seq).await,
+        }
+    }
+
+    /// Asks the database about many lookups at once, ahead of their use.
+    pub async fn look_ahead(&mut self, hashes: impl IntoIterator<Item = Vec<u8>>) -> Result<()> {
+        let unknown: Vec<_> =
+            hashes.into_iter().filter(|hash| !self.looked_up.contains_key(hash)).collect();
+        let found = self.snapshot.filed_under(&unknown).await?;
+        self.looked_up.extend(unknown.into_iter().map(|hash| {
+            let seq = found.get(&hash).copied();
+            (hash, seq)
+        }));
+        Ok(())
+    }
+
+    pub async fn look_up<const N: usize>(
+        &mut self,
+        lookups: [Option<Lookup<'_>>; N],
+    ) -> Result<[Option<i64>; N]> {
+        let hashes = lookups.map(|lookup| lookup.map(|lookup| lookup.hash()));
+        self.look_ahead(hashes.iter().flatten().cloned().collect::<Vec<_>>()).await?;
+        Ok(hashes.map(|hash| *self.looked_up.get(&hash?)?))
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        const PROPOSALS: &str = "proposals (pending, place, deadline, waiter, claimer, revision, summary, record, \
+                                 backend, backend_place, purged, seq, id, created_at, token)";
+        let encode = |row: Row| Ok((serde_json::to_vec(&row.proposal)?, row));
+        let added = self.added.drain(..).map(encode).collect::<Result<_>>()?;
+        insert_all(&mut self.snapshot, (PROPOSALS, 15, ""), added, |statement, (record, row)| {
+            let statement = bind_row(statement, &row, record);
+            statement.bind(row.proposal.id).bind(row.proposal.created_at.0).bind(row.proposal.token)
+        })
+        .await?;
+        let newest_wins = "ON CONFLICT (hash) DO UPDATE SET proposal = excluded.proposal";
+        let filed = self.filed.drain().collect();
+        insert_all(&mut self.snapshot, ("lookups", 2, newest_wins), filed, |row, (hash, seq)| {
+            row.bind(hash).bind(seq)
+        })
+        .await
     }
 
     /// Adds a proposal. The first event is the proposer's and carries the payload; the rest are policy's.
-    pub async fn insert(
+    pub fn insert(
         &mut self,
         proposal: Proposal,
         events: &[Event],
@@ -54,13 +109,9 @@ impl Writer {
             };
             self.log(seq, &proposal, event, actor, now, payload)?;
         }
-        let row = Row { cursor: self.cursor(seq, &proposal), proposal };
+        let row = Row { cursor: self.cursor(seq, &proposal, now), proposal };
         self.head.pending += i64::from(row.proposal.state == State::Pending);
-        let insert = "INSERT INTO proposals (pending, place, deadline, waiter, claimer, revision, summary, record, backend, backend_place, purged, seq, id, created_at) \
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
-        let statement =
-            bind_row(insert, &row)?.bind(row.proposal.id.clone()).bind(row.proposal.created_at.0);
-        statement.execute(&mut *self.snapshot.tx).await?;
+        self.added.push(row.clone());
         Ok(row)
     }
 
@@ -73,6 +124,7 @@ impl Writer {
         payload: Option<&Payload>,
         now: Time,
     ) -> Result<()> {
+        self.flush().await?;
         if let Some((event, actor)) = event {
             self.log(row.cursor.seq, &next, event, actor, now, payload)?;
             self.purges.extend(
@@ -91,31 +143,29 @@ impl Writer {
             // Looking back at a proposal does not move it to the top of the history.
             cursor: match event {
                 Some((Event::Purged { .. } | Event::SecondLook { .. }, _)) => row.cursor,
-                _ => self.cursor(row.cursor.seq, &next),
+                _ => self.cursor(row.cursor.seq, &next, now),
             },
             proposal: Proposal { version: row.proposal.version + 1, ..next },
         };
         let update = "UPDATE proposals SET pending = $1, place = $2, deadline = $3, waiter = $4, claimer = $5, \
                       revision = $6, summary = $7, record = $8, backend = $9, backend_place = $10, purged = $11 WHERE seq = $12";
-        bind_row(update, row)?.execute(&mut *self.snapshot.tx).await?;
+        bind_row(sqlx::query(update), row, serde_json::to_vec(&row.proposal)?)
+            .execute(&mut *self.snapshot.tx)
+            .await?;
         Ok(())
     }
 
     /// Makes the proposal the answer to these lookups.
-    pub async fn file_under(
-        &mut self,
-        seq: i64,
-        lookups: impl IntoIterator<Item = Lookup<'_>>,
-    ) -> Result<()> {
-        let hashes: Vec<_> = lookups.into_iter().map(|lookup| lookup.hash()).collect();
-        let newest_wins = "ON CONFLICT (hash) DO UPDATE SET proposal = excluded.proposal";
-        insert_all(&mut self.snapshot, ("lookups", 2, newest_wins), hashes, |row, hash| {
-            row.bind(hash).bind(seq)
-        })
-        .await
+    pub fn file_under<'a>(&mut self, seq: i64, lookups: impl IntoIterator<Item = Lookup<'a>>) {
+        for hash in lookups.into_iter().map(|lookup| lookup.hash()) {
+            self.looked_up.insert(hash.clone(), Some(seq));
+            self.filed.insert(hash, seq);
+        }
     }
 
     pub async fn unfile(&mut self, lookup: Lookup<'_>) -> Result<()> {
+        self.flush().await?;
+        self.looked_up.remove(&lookup.hash());
         let statement = sqlx::query("DELETE FROM lookups WHERE hash = $1").bind(lookup.hash());
         statement.execute(&mut *self.snapshot.tx).await?;
         Ok(())
@@ -138,8 +188,9 @@ impl Writer {
     }
 
     /// Durable once it returns. Says whether any event was written.
-    pub async fn commit(self) -> Result<bool> {
-        let Self { mut snapshot, head, entries, purges } = self;
+    pub async fn commit(mut self) -> Result<bool> {
+        self.flush().await?;
+        let Self { mut snapshot, head, entries, purges, _turn, .. } = self;
         let (first, logged) = (head.event_seq - entries.len() as i64, !entries.is_empty());
         insert_all(
             &mut snapshot,
@@ -215,53 +266,91 @@ impl Writer {
         let revision = payload
             .and_then(|payload| payload.action.as_ref())
             .map_or(0, |_| proposal.revision() as i64);
-        let mut entry = Entry {
-            seq: self.head.event_seq + 1,
+        let payload =
+            payload.map_or(Ok(Content::Absent), |payload| salted(serde_json::to_vec(payload)?))?;
+        self.append(
+            &proposal.id,
+            event.name(),
             at,
-            proposal: proposal.id.clone(),
-            event: event.name().to_owned(),
-            hash: Default::default(),
-            body: body(proposal, event, actor)?,
-            payload: payload
-                .map_or(Ok(Content::Absent), |payload| salted(serde_json::to_vec(payload)?))?,
-        };
-        entry.hash = entry.link().hash_after(self.head.event_hash);
-        (self.head.event_seq, self.head.event_hash) = (entry.seq, entry.hash);
-        self.entries.push((entry, [seq, revision]));
+            [body(proposal, event, actor)?, payload],
+            [seq, revision],
+        );
         Ok(())
     }
 
-    fn cursor(&self, seq: i64, proposal: &Proposal) -> Cursor {
-        let place = if proposal.state == State::Pending {
-            proposal.due_at().0
-        } else {
-            -self.head.event_seq
+    /// Logs a change to something other than a proposal. `facts` is an object.
+    pub fn note(
+        &mut self,
+        subject: &str,
+        event: &str,
+        actor: &str,
+        mut facts: serde_json::Value,
+        at: Time,
+    ) -> Result<()> {
+        (facts["event"], facts["actor"], facts["program"]) =
+            (event.into(), actor.into(), crate::model::PROGRAM.into());
+        self.append(
+            subject,
+            event,
+            at,
+            [salted(serde_json::to_vec(&facts)?)?, Content::Absent],
+            [0, 0],
+        );
+        Ok(())
+    }
+
+    fn append(
+        &mut self,
+        subject: &str,
+        event: &str,
+        at: Time,
+        [body, payload]: [Content; 2],
+        keys: [i64; 2],
+    ) {
+        let (seq, proposal, event) =
+            (self.head.event_seq + 1, subject.to_owned(), event.to_owned());
+        let mut entry = Entry { seq, at, proposal, event, hash: Default::default(), body, payload };
+        entry.hash = entry.link().hash_after(self.head.event_hash);
+        (self.head.event_seq, self.head.event_hash) = (entry.seq, entry.hash);
+        self.entries.push((entry, keys));
+    }
+
+    /// Places are times, so that the lists of several queues can be merged.
+    fn cursor(&self, seq: i64, proposal: &Proposal, now: Time) -> Cursor {
+        const STEPS_IN_A_MILLISECOND: i64 = 1 << 16;
+        let place = match proposal.state {
+            State::Pending => proposal.due_at().0,
+            _ => -(now.0 * STEPS_IN_A_MILLISECOND + self.head.event_seq % STEPS_IN_A_MILLISECOND),
         };
         Cursor { place, seq }
     }
 }
 
-fn bind_row(sql: &'static str, Row { cursor, proposal }: &Row) -> Result<Statement<'static>> {
+fn bind_row<'a>(
+    statement: Statement<'a>,
+    Row { cursor, proposal }: &Row,
+    record: Vec<u8>,
+) -> Statement<'a> {
     let tracked = proposal.ticket.as_ref().filter(|_| proposal.is_tracked());
-    Ok(sqlx::query(sql)
+    statement
         .bind(i64::from(proposal.state == State::Pending))
         .bind(cursor.place)
         .bind(proposal.next_deadline().map(|time| time.0))
         .bind(proposal.waiter.as_ref().map(|session| session.0.clone()))
-        .bind(proposal.claim.as_ref().map(|claim| claim.session.0.clone()))
+        .bind(proposal.claim.as_ref().and_then(|claim| Some(claim.session.clone()?.0)))
         .bind(proposal.revision() as i64)
         .bind(summary(proposal))
-        .bind(serde_json::to_vec(proposal)?)
+        .bind(record)
         .bind(tracked.map(|ticket| ticket.backend.clone()))
         .bind(tracked.map(|ticket| ticket.place.clone()))
         .bind(i64::from(proposal.purged_at.is_some()))
-        .bind(cursor.seq))
+        .bind(cursor.seq)
 }
 
-/// The one line that the filter searches.
+/// The one line that the filter searches and, after a tab, what the views need.
 fn summary(proposal: &Proposal) -> String {
     let Proposal { headline, origin, .. } = proposal;
-    let known = [&headline.environment, &headline.system, &origin.agent]
+    let known = [&headline.environment, &headline.system, &origin.agent, &proposal.token]
         .into_iter()
         .flatten()
         .map(String::as_str);
@@ -273,7 +362,7 @@ fn summary(proposal: &Proposal) -> String {
         .chain(state)
         .chain([&*proposal.action_type, &*proposal.id])
         .collect();
-    words.join(" ").replace(char::is_control, " ")
+    format!("{}\t{}", words.join(" ").replace(char::is_control, " "), proposal.address().pack())
 }
 
 async fn insert_all<T>(

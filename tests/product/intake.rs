@@ -129,6 +129,6 @@ fn a_configured_server_never_falls_back_to_the_local_queue() {
     let home = Home::with_policy("actions: {shell.exec: {mode: auto}}");
     let mut command = home.command(&["run", "--", "touch", "ran"]);
     command.env("YEANAY_URL", "http://127.0.0.1:1");
-    Background::start(command).finish().expect(125, "YEANAY_URL");
+    Background::start(command).finish().expect(125, "there is no token for it");
     assert!(!home.path("ran").exists());
 }

@@ -2,7 +2,10 @@
 
 #![allow(dead_code, reason = "the tests and the benchmark each use only a part")]
 
+pub mod api;
 pub mod http;
+pub mod postgres;
+pub mod team;
 mod terminal;
 
 use std::io::Write as _;
@@ -14,9 +17,11 @@ use serde_json::Value;
 pub use terminal::*;
 
 pub struct Home {
-    folder: tempfile::TempDir,
     /// Given to every program.
     pub variables: Vec<(&'static str, String)>,
+    /// Under [`team::Setup::run`], the server that its commands go through.
+    stand_in: Option<team::StandIn>,
+    folder: tempfile::TempDir,
 }
 
 #[derive(Debug)]
@@ -62,7 +67,7 @@ impl Home {
     pub fn new() -> Self {
         // The name is awkward on purpose: it ends up in a database URL.
         let folder = tempfile::Builder::new().prefix("yeanay ?#%41 é").tempdir().unwrap();
-        Self { folder, variables: Vec::new() }
+        Self { folder, variables: Vec::new(), stand_in: team::StandIn::wanted() }
     }
 
     /// For other people's programs, whose handling of names is not under test.
@@ -70,6 +75,7 @@ impl Home {
         Self {
             folder: tempfile::Builder::new().prefix("home").tempdir().unwrap(),
             variables: Vec::new(),
+            stand_in: None,
         }
     }
 
@@ -92,6 +98,7 @@ impl Home {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
+        self.stand_in.iter().filter(|_| name == "policy.yaml").for_each(team::StandIn::reload);
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -115,7 +122,13 @@ impl Home {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        self.program(binary(), args)
+        let mut command = self.program(binary(), args);
+        command.envs(self.stand_in.iter().flat_map(|server| server.variables(self, args)));
+        command
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.stand_in.is_some()
     }
 
     pub fn spawn(&self, args: &[&str]) -> Background {
@@ -259,6 +272,19 @@ impl Background {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        ))
+    }
+
+    /// With its output going to a file.
+    pub fn logging_to(mut command: Command, log: &Path) -> Self {
+        let log = std::fs::File::create(log).unwrap();
+        Self(Some(
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
                 .spawn()
                 .unwrap(),
         ))

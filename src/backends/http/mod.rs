@@ -11,7 +11,7 @@ use reqwest::{Client, Method, StatusCode};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
-use url::{Host, Url};
+use url::Url;
 
 pub use self::reply::Reply;
 use super::Settings;
@@ -19,6 +19,7 @@ use super::secret::{Missing, Secret};
 use crate::card::clock::Clock;
 use crate::model::Invalid;
 use crate::model::time::Time;
+use crate::net::{self, IN_THE_CLEAR, is_loopback, is_private};
 use crate::queue::now;
 
 const MOST_REDIRECTS: usize = 5;
@@ -286,23 +287,13 @@ impl Http {
 
     async fn client(&self, url: &Url) -> Result<&Client> {
         let plain = url.scheme() == "http" && is_loopback(url);
-        let direct = plain || is_loopback(&self.base);
+        // One client serves every other address, so it is set up as for the backend's own.
+        let mut model = if plain { url.clone() } else { self.base.clone() };
+        let _ = model.set_scheme(if plain { "http" } else { "https" });
         // Off this thread, because it reads the system's certificates.
         let build = move || {
-            let mut builder = Client::builder()
-                .user_agent(concat!("yeanay/", env!("CARGO_PKG_VERSION")))
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
-                .connect_timeout(Duration::from_secs(5))
-                .read_timeout(Duration::from_secs(15))
-                .timeout(Duration::from_secs(120));
-            if direct {
-                builder = builder.no_proxy();
-            }
-            if plain {
-                builder = builder.tls_certs_only([]);
-            }
-            builder.build().map_err(|error| reply::cause(&error))
+            let builder = net::client_for(&model).read_timeout(Duration::from_secs(15));
+            builder.timeout(Duration::from_secs(120)).build().map_err(|error| net::cause(&error))
         };
         let built =
             || async { spawn_blocking(build).await.unwrap_or_else(|error| Err(error.to_string())) };
@@ -327,22 +318,5 @@ pub fn permitted<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Fault::Refused(..) | Fault::Garbled(_)) => Ok(None),
         other => other.map(Some),
-    }
-}
-
-const IN_THE_CLEAR: &str =
-    "its secret would cross the network unencrypted; use an https url, or a tunnel to 127.0.0.1";
-
-/// Whether nobody on the network can read what is sent there.
-pub fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
     }
 }

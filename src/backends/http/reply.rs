@@ -11,6 +11,7 @@ use url::Url;
 use super::{Fault, Result};
 use crate::model::json::{self, MAX_BYTES};
 use crate::model::time::{Period, Time};
+use crate::net::cause;
 
 #[derive(Debug, Clone)]
 pub struct Reply {
@@ -124,12 +125,6 @@ impl Reply {
             false => words.join(": "),
         }
     }
-}
-
-/// The innermost cause. The outer ones name the address, which may hold a secret.
-pub(super) fn cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes.last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
 }
 
 #[cfg(test)]

@@ -102,7 +102,7 @@ impl Mirrors {
     pub fn new(queue: Arc<dyn Track>, mirrors: Vec<Mirror>) -> Self {
         let unheard = |mirror: &Mirror| Health {
             name: mirror.upstream.name.clone(),
-            product: mirror.product.name,
+            product: mirror.product.name.into(),
             listed: false,
             outage: None,
             unconfirmed: 0,

@@ -176,11 +176,11 @@ pub fn findings(report: &Report) -> Vec<[Text; 3]> {
             format!(" ({})", name(&finding.program_version).trim_matches('"'))
         };
         [
-            Text::new(Tone::Warning, finding.summary)
+            Text::new(Tone::Warning, &finding.summary)
                 .plain(format!(": {}", name(&clip(&finding.action_type, 128))))
                 .quiet(clip(&version, 60)),
             Text::from(format!("Evidence: {}.", finding.evidence)),
-            Text::from(format!("Remedy: {}", finding.remedy)),
+            Text::from(format!("Remedy: {}", &finding.remedy)),
         ]
     };
     report.findings.iter().map(lines).collect()

@@ -100,6 +100,12 @@ pub struct Place {
     /// The folder of the queue
     #[arg(long, value_name = "DIR", requires = "config")]
     pub data: Option<PathBuf>,
+    /// A team server, in place of the local queue
+    #[arg(long)]
+    pub url: Option<String>,
+    /// A file that holds an agent's token for it; by default YEANAY_TOKEN
+    #[arg(long, value_name = "FILE", requires = "url")]
+    pub token_file: Option<PathBuf>,
 }
 
 fn agent(name: &str) -> Result<&'static Dialect, Invalid> {

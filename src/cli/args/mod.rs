@@ -2,6 +2,7 @@
 
 mod gates;
 mod records;
+mod team;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use clap::{Args, Parser, Subcommand};
 
 pub use self::gates::{Executor, HookCommand, HookOptions, HookTarget, Place};
 pub use self::records::{AuditCommand, Stats, Verdict, Verify};
+pub use self::team::{Database, PolicyCommand, Serve, TokenCommand};
 use crate::gates::{mcp, run};
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
@@ -22,6 +24,7 @@ use crate::model::{Invalid, json};
 #[command(
     version,
     after_help = "Examples:\n  yeanay demo\n  yeanay run -- rm -rf ./build\n  yeanay propose refund.json --wait --json\n\n\
+        With YEANAY_URL and YEANAY_TOKEN, commands work on that team server.\n\
         Exit codes: 0 done, 1 failure, 2 bad input, 3 refused or not approved.\n\
         `run` passes on the command's code, and uses 125 when it did not run."
 )]
@@ -61,6 +64,9 @@ impl Display {
 pub enum Entry {
     /// Open the console on a throwaway queue with sample agents
     Demo(Display),
+    /// Add, list or remove the systems whose pending approvals join the queue
+    #[command(subcommand)]
+    Backend(BackendCommand),
     /// Store a backend's secret in the keyring; it is read from the terminal, or standard input
     Login { name: String },
     /// Take a backend's secret out of the keyring
@@ -80,6 +86,20 @@ pub enum Entry {
         #[command(flatten)]
         request: mcp::Request,
     },
+    /// Check a policy file, or see what it would do with a proposal
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Run the queue for a team, behind HTTP
+    Serve(Serve),
+    /// Issue, list or revoke the tokens of a team's people and agents
+    Token {
+        #[command(subcommand)]
+        command: TokenCommand,
+        #[command(flatten)]
+        database: Database,
+    },
+    /// Copy the SQLite queue to a new file, while it is in use
+    Backup { file: PathBuf },
     /// Check the configuration, policy, queue, keyring, backends and hooks
     Doctor,
     #[command(flatten)]
@@ -109,13 +129,7 @@ pub enum Command {
         format: Format,
     },
     /// List pending proposals, most urgent first; exits 1 if a backend could not be read
-    List {
-        /// Follow them with the history
-        #[arg(long)]
-        all: bool,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(List),
     /// Print a proposal's card
     Show {
         id: String,
@@ -125,7 +139,15 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Approve the revision that you have read; needs a terminal
+    #[command(flatten)]
+    Change(Change),
+    /// Run a check on a pending proposal and attach its signed result
+    Check(Check),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Change {
+    /// Approve the revision that you have read; needs a terminal, or YEANAY_TOKEN
     Approve {
         id: String,
         /// The whole digest, as `show` prints it
@@ -164,6 +186,14 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Claim a proposal on a team server for a colleague
+    HandOver {
+        id: String,
+        #[arg(value_name = "NAME")]
+        to: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Use an approval, just before acting; act only if this exits 0
     Redeem {
         id: String,
@@ -196,11 +226,6 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Run a check on a pending proposal and attach its signed result
-    Check(Check),
-    /// Add, list or remove the systems whose pending approvals join the queue
-    #[command(subcommand)]
-    Backend(BackendCommand),
 }
 
 #[derive(Debug, Subcommand)]
@@ -210,7 +235,8 @@ pub enum BackendCommand {
         after_help = "Examples:\n  yeanay backend add agents --kind langgraph --url http://127.0.0.1:2024\n  \
         yeanay backend add etl --kind airflow --url https://airflow.example.com --username reviewer\n  \
         yeanay backend add deploys --kind github --repository example/shop\n  \
-        yeanay backend add infra --kind hcp-terraform --organization example"
+        yeanay backend add infra --kind hcp-terraform --organization example\n  \
+        yeanay backend add team --kind yeanay --url https://approvals.example.com"
     )]
     Add(Box<NewBackend>),
     /// Show each backend's health, and what is stuck there
@@ -226,7 +252,7 @@ pub enum BackendCommand {
 pub struct NewBackend {
     /// Its name in the header and on cards
     pub name: String,
-    /// langgraph, airflow, github or hcp-terraform
+    /// langgraph, airflow, github, hcp-terraform, or yeanay for a team server
     #[arg(long)]
     pub kind: String,
     /// Optional for GitHub and HCP Terraform
@@ -256,6 +282,21 @@ pub struct NewBackend {
     /// HCP Terraform: only this workspace (repeatable)
     #[arg(long)]
     pub workspace: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct List {
+    /// Follow them with the history
+    #[arg(long)]
+    pub all: bool,
+    /// Only what you hold or were handed, and what you decided
+    #[arg(long, conflicts_with = "groups")]
+    pub mine: bool,
+    /// Only what your groups are asked, and what has no owners
+    #[arg(long)]
+    pub groups: bool,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Debug, Args)]

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crate::card::text::visible;
 use crate::model::Invalid;
 use crate::model::audit::{Entry, Seal};
-use crate::queue::{Administer as _, Engine};
+use crate::queue::Queue;
 
 type Recipient = Box<dyn age::Recipient>;
 
@@ -29,8 +29,9 @@ pub fn recipients(texts: &[String]) -> Result<Vec<Recipient>, Invalid> {
     texts.iter().map(|text| parse(text.trim()).ok_or_else(unusable)).collect()
 }
 
-pub async fn write(queue: &Engine, recipients: &[Recipient]) -> Result<()> {
-    queue.expire().await?;
+pub async fn write(queue: &dyn Queue, recipients: &[Recipient]) -> Result<()> {
+    // This also records what has lapsed.
+    queue.chain_end().await?;
     let (mut out, mut after) = (BufWriter::with_capacity(1 << 20, io::stdout()), 0);
     // To the very end, so that a purge made meanwhile is there to account for what it erased.
     while let entries @ [.., last] = queue.events(after).await?.as_slice() {

@@ -9,19 +9,19 @@ use crate::card::text::{count, grouped};
 use crate::card::{Card, plain, timeline, views};
 use crate::cli::args::{Format, Verdict};
 use crate::cli::home::Home;
-use crate::cli::output::{self, View, tell};
+use crate::cli::output::{self, tell};
 use crate::model::proposal::{Proposal, State};
 use crate::model::time::Period;
-use crate::queue::{Administer as _, Detail, Engine, Propose as _, Review as _, now};
+use crate::model::view::ProposalView;
+use crate::queue::{Detail, Queue, now};
 
 /// An agent can run this too, so it never has the private note.
-pub async fn show(home: &Home, queue: &Engine, id: &str, format: Format) -> Result<()> {
+pub async fn show(home: &Home, queue: &dyn Queue, id: &str, format: Format) -> Result<()> {
     let (detail, events, mut out) =
         (queue.status(id).await?, queue.timeline(id).await?, BufWriter::new(io::stdout()));
     if format.json {
-        let mut json = serde_json::to_value(View::of(&detail))?;
-        (json["proposer"], json["events"]) =
-            (detail.proposal.proposer.clone().into(), serde_json::to_value(events)?);
+        let mut json = serde_json::to_value(ProposalView::of(&detail))?;
+        json["events"] = serde_json::to_value(events)?;
         writeln!(out, "{}", output::to_json(&json)?)?;
         return Ok(out.flush()?);
     }
@@ -32,7 +32,8 @@ pub async fn show(home: &Home, queue: &Engine, id: &str, format: Format) -> Resu
         .try_for_each(|line| writeln!(out, "{line}"))?;
     if proposal.purged_at.is_none() {
         let at = proposal.decided_at.or(proposal.ended_at).unwrap_or(now());
-        let same_policy = home.policy()?.current()?.digest() == proposal.ruling.policy_digest;
+        let same_policy = proposal.vantage.is_some()
+            || home.policy()?.current()?.digest() == proposal.ruling.policy_digest;
         writeln!(
             out,
             "\n■ The card as it {}",
@@ -70,7 +71,7 @@ fn as_pending(detail: &Detail) -> Detail {
 
 pub async fn sample(
     home: &Home,
-    queue: &Engine,
+    queue: &dyn Queue,
     wanted: usize,
     window: Option<Period>,
 ) -> Result<()> {
@@ -122,7 +123,7 @@ pub async fn sample(
 }
 
 pub async fn record(
-    queue: &Engine,
+    queue: &dyn Queue,
     id: &str,
     verdict: Verdict,
     note: Option<String>,

@@ -5,6 +5,7 @@ mod look;
 mod verify;
 
 use std::io::{self, Write as _};
+use std::os::unix::fs::DirBuilderExt as _;
 use std::path::Path;
 
 use anyhow::Result;
@@ -19,20 +20,26 @@ use crate::card::text::count;
 use crate::model::Invalid;
 use crate::model::checkpoint::Checkpoint;
 use crate::model::lifecycle::Event;
-use crate::queue::{Administer as _, Engine, Review as _, now};
+use crate::queue::{Queue, now};
 
 pub async fn run(home: &Home, command: AuditCommand) -> Result<Exit> {
     // An export is checked with no queue, policy or configuration.
     if let AuditCommand::Verify(options @ super::args::Verify { file: Some(file), .. }) = &command {
         return verify::file(file, options);
     }
-    let queue = home.open_queue().await?;
-    let result = perform(home, &queue, command).await;
-    queue.close().await;
+    let connection = home.open_queue().await?;
+    let holder = match &command {
+        AuditCommand::Show { id, .. } | AuditCommand::Verdict { id, .. } => {
+            home.locate(&connection, id).await?
+        }
+        _ => connection.clone(),
+    };
+    let result = perform(home, holder.queue(), command).await;
+    connection.close().await;
     result
 }
 
-async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<Exit> {
+async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Result<Exit> {
     let mut out = io::stdout();
     match command {
         AuditCommand::Verify(options) => return verify::stored(queue, &options).await,
@@ -43,7 +50,7 @@ async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<E
         }
         AuditCommand::Export { seal } => {
             let recipients = export::recipients(&seal)?;
-            if let Some(retention) = home.config()?.retention {
+            if let Some(retention) = home.config()?.retention.filter(|_| home.server.is_none()) {
                 queue.purge_older_than(retention).await?;
             }
             export::write(queue, &recipients).await?;
@@ -79,7 +86,8 @@ async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<E
             }
         }
         AuditCommand::Purge { id: None, older_than, .. } => {
-            let retention = older_than.or(home.config()?.retention);
+            let retention =
+                older_than.or(home.config()?.retention.filter(|_| home.server.is_none()));
             let retention = retention.ok_or_else(|| {
                 Invalid("give an ID or --older-than, or set retention in config.toml".into())
             })?;
@@ -96,6 +104,10 @@ async fn perform(home: &Home, queue: &Engine, command: AuditCommand) -> Result<E
 /// Made on first use, owner-only, and without its public half, which older OpenSSL cannot read.
 fn own_key(path: &Path) -> Result<SigningKey> {
     if !path.try_exists()? {
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path.parent().unwrap_or(Path::new(".")))?;
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
         let pem = KeypairBytes { secret_key: seed, public_key: None }

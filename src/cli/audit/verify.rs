@@ -17,7 +17,7 @@ use crate::cli::output::Exit;
 use crate::model::Invalid;
 use crate::model::audit::{Broken, Link, Seal, Verifier};
 use crate::model::checkpoint::Checkpoint;
-use crate::queue::{Administer as _, Engine};
+use crate::queue::Queue;
 
 /// Small enough to stay in a core's cache between being read, parsed and hashed.
 const CHUNK: usize = 256 << 10;
@@ -33,7 +33,7 @@ struct Audit {
     opened: Option<(Vec<Box<dyn age::Identity + Send + Sync>>, Verifier)>,
 }
 
-pub async fn stored(queue: &Engine, options: &Verify) -> Result<Exit> {
+pub async fn stored(queue: &dyn Queue, options: &Verify) -> Result<Exit> {
     let (mut audit, end) = (Audit::new(options)?, queue.chain_end().await?);
     while let entries @ [_, ..] = queue.events(audit.chain.events).await?.as_slice() {
         for entry in entries {

@@ -13,7 +13,7 @@ use crate::gates::{Asker, ask, file_state, measured};
 use crate::model::proposal::{Source, Status};
 use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
-use crate::queue::{Engine, Propose as _};
+use crate::queue::{Detail, Engine, Propose as _};
 
 /// Returns once every sample is in the queue, so that the console opens on the most urgent.
 /// An agent that is rejected, or whose proposal expires, just stops: the history says why.
@@ -81,7 +81,7 @@ async fn act(
     };
     let submission =
         Submission { action: measured(action.json().clone(), measure()?)?, ..submission };
-    let waiting = |id: &str| drop(proposed.send(id.to_owned()));
+    let waiting = |detail: &Detail| drop(proposed.send(detail.proposal.id.clone()));
     let grant = ask(&queue, &source, submission, waiting, std::future::pending()).await?;
     grant.redeem(&queue, async { measure() }).await?;
     let receipt = match scratch.perform(grant.id(), &grant.action).await {

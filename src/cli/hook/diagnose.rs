@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
 
 use super::settings::{BLOCK_ON_FAILURE, Entry, OVERRUN, Settings, layout};
+use crate::cli::args::Place;
 use crate::cli::home::Home;
 use crate::gates::hook::Dialect;
 use crate::model::action::items;
@@ -63,12 +64,25 @@ pub async fn diagnose(home: &Home, dialect: &'static Dialect) -> Option<(&'stati
             format!("results are not recorded; {mend}"),
         ),
         (
-            option("--data").is_some_and(|data| Path::new(data) != home.data),
+            option("--data").is_some_and(|data| Path::new(data) != home.data)
+                || home.server.as_ref().is_some_and(|server| option("--url") != Some(&server.url)),
             format!("it sends calls to another queue; {mend}"),
         ),
     ];
     if let Some((_, fault)) = faults.into_iter().find(|(holds, _)| *holds) {
         return Some(("FAIL", format!("{path}: {fault}")));
+    }
+    if let Some(url) = option("--url") {
+        let place = Place {
+            config: None,
+            data: None,
+            url: Some(url.clone()),
+            token_file: option("--token-file").map(Into::into),
+        };
+        let usable = async { Home::at(&place)?.open_queue().await?.expect_harmless().await };
+        if let Err(problem) = usable.await {
+            return Some(("FAIL", format!("{path}: every call is blocked: {problem}")));
+        }
     }
     if dialect.name == "codex" {
         match tokio::time::timeout(Duration::from_secs(20), codex_trusts(&hook["command"])).await {

@@ -12,6 +12,7 @@ use crate::cli::home::{Home, unreadable};
 use crate::cli::output::Exit;
 use crate::durable::replace;
 use crate::model::Invalid;
+use crate::model::digest::Digest;
 use crate::model::policy::Policy;
 use crate::model::time::Period;
 
@@ -19,22 +20,53 @@ const STARTER: &str = include_str!("starter.yaml");
 /// Gemini's timer fires at once, and the tool runs, if it is set past 24 days.
 const LONGEST_WAIT: Period = Period::minutes(7 * 24 * 60);
 
-pub fn install(home: &Home, target: &HookTarget, wait: Period, starter: bool) -> Result<Exit> {
+pub async fn install(
+    home: &Home,
+    target: &HookTarget,
+    wait: Period,
+    starter: bool,
+) -> Result<Exit> {
     if wait > LONGEST_WAIT {
         return Err(Invalid(format!("--wait may be at most {LONGEST_WAIT}")).into());
     }
     let policy = home.policy()?.current()?;
     let settings = Settings::read(target.agent, target.settings.clone())?;
+    let server = name_server(home, target).await?;
     let ours = settings.ours();
     settings.remove_ours();
-    settings.add_ours(home, wait)?;
+    settings.add_ours(home, wait, &server)?;
     let (after, text) = (settings.ours(), settings.text());
     save(&settings.path, (ours != after).then_some(&text), [&ours, &after], target.dry_run)?;
-    if policy.type_of_command("pwd") == "shell.exec" {
+    if server.is_empty() && policy.type_of_command("pwd") == "shell.exec" {
         offer_starter(&home.policy_path(), starter, target.dry_run)?;
     }
     writeln!(io::stdout(), "\n{}", layout(target.agent).afterwards)?;
     Ok(Exit::DONE)
+}
+
+/// The arguments that name a team server, if there is one. Its token goes into an owner-only file.
+async fn name_server(home: &Home, target: &HookTarget) -> Result<Vec<String>> {
+    let (Some(named), Some(connection)) = (&home.server, home.named_server()?) else {
+        return Ok(Vec::new());
+    };
+    connection.expect_harmless().await?;
+    let token =
+        named.token()?.ok_or_else(|| Invalid("set YEANAY_TOKEN to the agent's token".into()))?;
+    // Named after its content, so that another install cannot change the token of this one.
+    let path = home.data.join("tokens").join(format!(
+        "{}-{}",
+        target.agent.name,
+        &Digest::of(&[token.as_bytes()]).hex()[..8]
+    ));
+    if !target.dry_run {
+        replace(&path, &token).map_err(|error| unreadable(&path, &error))?;
+    }
+    Ok(vec![
+        "--url".into(),
+        named.url.clone(),
+        "--token-file".into(),
+        path.to_string_lossy().into_owned(),
+    ])
 }
 
 pub fn uninstall(target: &HookTarget) -> Result<Exit> {

@@ -29,7 +29,7 @@ pub async fn run(home: &Home, command: HookCommand) -> Result<Exit> {
         HookCommand::Codex(options) => answer(home, codex, options).await,
         HookCommand::Gemini(options) => answer(home, gemini, options).await,
         HookCommand::Install { target, wait, starter } => {
-            install::install(home, &target, wait, starter)
+            install::install(home, &target, wait, starter).await
         }
         HookCommand::Uninstall(target) => install::uninstall(&target),
     }
@@ -46,13 +46,14 @@ async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) ->
         if event.is_read_only(dialect) {
             return Ok(Answer::NoOpinion);
         }
-        let (queue, guard) = (home.open_queue().await?, home.guard());
-        let hook = Hook { queue: &queue, dialect, guard: &guard, gives_up_at };
+        let (connection, guard) = (home.open_queue().await?, home.guard());
+        let hook =
+            Hook { queue: connection.queue(), tell: &tell, dialect, guard: &guard, gives_up_at };
         let answer = match event.is_before(dialect) {
             true => hook.before(&event, agent_gone(Endings::listen()?)).await,
             false => hook.after(&event).await,
         };
-        queue.close().await;
+        connection.close().await;
         anyhow::Ok(answer?)
     };
     let answer = match answered.await {

@@ -201,22 +201,26 @@ impl Settings {
     }
 
     /// Agents filter the environment, so the command names its queue.
-    pub fn add_ours(&self, home: &Home, wait: Period) -> anyhow::Result<()> {
+    pub fn add_ours(&self, home: &Home, wait: Period, server: &[String]) -> anyhow::Result<()> {
         let Layout { unit, has_switch, matcher, .. } = layout(self.dialect);
         let (program, wait_text) = (std::env::current_exe()?, wait.to_string());
         let [program, config, data] =
             [&program, &home.config, &home.data].map(|path| path.to_string_lossy());
-        let command = quote::join([
-            &*program,
-            "hook",
-            self.dialect.name,
-            "--wait",
-            &wait_text,
-            "--config",
-            &config,
-            "--data",
-            &data,
-        ]);
+        let command = quote::join(
+            [
+                &*program,
+                "hook",
+                self.dialect.name,
+                "--wait",
+                &wait_text,
+                "--config",
+                &config,
+                "--data",
+                &data,
+            ]
+            .into_iter()
+            .chain(server.iter().map(String::as_str)),
+        );
         let misshapen =
             |what: &str| Invalid(format!("{}: {what}; mend it first", self.path.display()));
         let root =

@@ -20,7 +20,7 @@ use crate::model::latency::record::{COLUMNS, Record};
 use crate::model::latency::{Report, Scope};
 use crate::model::proposal::State;
 use crate::model::time::Period;
-use crate::queue::{Administer as _, Engine, Review as _, View, now};
+use crate::queue::{Queue, View, now};
 
 pub async fn run(home: &Home, options: Stats) -> Result<Exit> {
     let window = options.window.or(options.review.then_some(Period::minutes(7 * 24 * 60)));
@@ -34,12 +34,13 @@ pub async fn run(home: &Home, options: Stats) -> Result<Exit> {
             })?
         }
         None => {
-            let queue = home.open_queue().await?;
+            let connection = home.open_queue().await?;
+            let queue = connection.queue();
             let report = match options.export {
-                true => export(&queue, scope, &options, &mut out).await.map(|()| None),
+                true => export(queue, scope, &options, &mut out).await.map(|()| None),
                 false => queue.latency(scope).await.map(Some).map_err(Into::into),
             };
-            queue.close().await;
+            connection.close().await;
             let Some(report) = report? else { return Ok(Exit::DONE) };
             report
         }
@@ -161,8 +162,12 @@ fn classes_as_csv(report: &Report, out: &mut impl Write) -> Result<()> {
     Ok(csv.flush()?)
 }
 
-async fn export(queue: &Engine, scope: Scope, options: &Stats, out: &mut impl Write) -> Result<()> {
-    queue.expire().await?;
+async fn export(
+    queue: &dyn Queue,
+    scope: Scope,
+    options: &Stats,
+    out: &mut impl Write,
+) -> Result<()> {
     let as_csv = |cells: Vec<String>| {
         let mut csv = csv_writer(Vec::new());
         csv.write_record(cells)
@@ -174,7 +179,8 @@ async fn export(queue: &Engine, scope: Scope, options: &Stats, out: &mut impl Wr
     }
     for view in [View::Pending, View::History] {
         let mut after = None;
-        while let rows @ [.., last] = queue.list(view, after).await?.as_slice() {
+        while let rows @ [.., last] = queue.list(view, Default::default(), after).await?.as_slice()
+        {
             after = Some(last.cursor);
             let wanted = rows.iter().map(|row| &row.proposal).filter(|proposal| {
                 (proposal.state == State::Pending || Some(proposal.created_at) >= scope.since())

@@ -9,11 +9,12 @@ const ANYWHERE: [&str; 4] = [
     "help: these words",
     "quit: end the console",
 ];
-const ON_LIST: [&str; 6] = [
+const ON_LIST: [&str; 7] = [
     "list: what is pending, most urgent first",
     "open N: read the card with that number, and claim it",
     "next: the next page of the list",
     "search TEXT: list only what holds these words",
+    "mine, groups, all: only what you hold, or your groups are asked, or everything",
     "history: what has been decided or has ended",
     "back: clear the search, or leave the history",
 ];
@@ -28,11 +29,12 @@ const ON_CARD: [&str; 8] = [
     "list, open N: leave it for the list, or for another card",
 ];
 /// Their words are their names in a keymap.
-pub const INTENTS: [Intent; 16] = [
+pub const INTENTS: [Intent; 17] = [
     Intent::Approve,
     Intent::Reject,
     Intent::Edit,
     Intent::TakeOver,
+    Intent::HandOver,
     Intent::Files,
     Intent::NextFile,
     Intent::PreviousFile,

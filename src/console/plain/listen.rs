@@ -115,6 +115,10 @@ impl Dialogue {
         let filter =
             |text: &str| (vec![Order::Filter(text.into()), Order::SelectRow(0)], Some(Topic::List));
         match &*words.first {
+            "all" | "groups" | "mine" => {
+                let whose = words.first.parse().map(Order::Whose);
+                (whose.into_iter().chain([Order::SelectRow(0)]).collect(), Some(Topic::List))
+            }
             "search" | "filter" => filter(words.rest),
             "next" | "more" => (
                 self.last_heard.map(Order::SelectAfter).into_iter().collect(),
@@ -153,9 +157,9 @@ impl Dialogue {
             _ => words.whole.split_whitespace().collect::<Vec<_>>().join(" ").parse(),
         };
         let topic = match intent {
-            Ok(Intent::Approve | Intent::Reject | Intent::Edit | Intent::Files) => {
-                Some(Topic::Question(0))
-            }
+            Ok(
+                Intent::Approve | Intent::Reject | Intent::Edit | Intent::Files | Intent::HandOver,
+            ) => Some(Topic::Question(0)),
             Ok(Intent::NextFile | Intent::PreviousFile) => Some(Topic::Part(Role::Heading)),
             Ok(Intent::NextHunk | Intent::PreviousHunk) => Some(Topic::Part(Role::Hunk)),
             Ok(Intent::NextMatch | Intent::PreviousMatch) => Some(Topic::Match),

@@ -7,7 +7,7 @@ use crate::card::clock::in_words;
 use crate::card::document::{Document, Role};
 use crate::card::spoken::{self, without_symbols};
 use crate::card::text::{count, grouped, name, quoted};
-use crate::card::{backend, place};
+use crate::card::{place, team};
 use crate::console::health;
 use crate::console::message::ShownBody;
 use crate::console::pager::Position;
@@ -37,6 +37,13 @@ pub fn list(state: &State, first_number: usize) -> Vec<String> {
         View::Pending => totals(state),
         View::History => "History: latest first.".into(),
     }];
+    if !list.whose_words().is_empty() {
+        let words = list.whose_words().trim_start_matches(", ");
+        lines.push(format!(
+            "View: {words}, {}. Type all for everything.",
+            count(list.total(), "proposal")
+        ));
+    }
     if !list.filter.text().is_empty() {
         let how = if list.page.as_ref().is_some_and(|page| page.loose && page.total > 0) {
             "hold only the letters of"
@@ -87,9 +94,9 @@ fn brief_standing(state: &State, proposal: &Proposal) -> String {
     let parts = [
         Some(standing),
         state.rival(proposal).map(|rival| format!("held by {rival}")),
-        backend::origin(proposal),
+        team::progress(proposal),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().chain(state.origins(proposal)).collect::<Vec<_>>().join(", ")
 }
 
 /// With the budget and the deadline.

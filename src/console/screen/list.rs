@@ -3,10 +3,10 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, inset, one_row, row_of};
-use crate::card::backend;
 use crate::card::clock::brief;
 use crate::card::document::{Text, Tone};
 use crate::card::layout::flow;
+use crate::card::team;
 use crate::card::text::{grouped, name, quoted};
 use crate::console::intent::Intent;
 use crate::console::state::State;
@@ -17,7 +17,8 @@ use crate::queue::View;
 pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
     let list = &state.list;
     let mut title =
-        Text::new(Tone::Strong, if list.view == View::Pending { "Queue" } else { "History" });
+        Text::new(Tone::Strong, if list.view == View::Pending { "Queue" } else { "History" })
+            .with(Tone::Warning, list.whose_words());
     if !list.filter.text().is_empty() {
         let filter = quoted(list.filter.text());
         title = match list.page.as_ref().is_some_and(|page| page.loose && page.total > 0) {
@@ -49,7 +50,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
             true => Text::new(Tone::Key, "> ").with(Tone::Selected, &proposal.headline.effect),
             false => Text::from("  ").plain(&proposal.headline.effect),
         };
-        let agent = proposal.origin.agent.as_deref().filter(|_| proposal.ticket.is_none());
+        let agent = proposal
+            .token
+            .as_deref()
+            .or(proposal.origin.agent.as_deref())
+            .filter(|_| proposal.ticket.is_none());
         let whose: String = [proposal.headline.environment.as_deref(), agent]
             .into_iter()
             .flatten()
@@ -85,7 +90,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
 /// Age against budget, time to expiry and claim holder; or how it ended.
 pub fn standing(state: &State, proposal: &Proposal) -> Text {
     let clock = &state.clock;
-    let origin = backend::origin(proposal).map(|origin| format!(" · {origin}")).unwrap_or_default();
+    let origin: String = state.origins(proposal).map(|origin| format!(" · {origin}")).collect();
     if proposal.state != Stage::Pending {
         let tone = match proposal.state {
             Stage::Committed | Stage::Approved | Stage::Executing => Tone::Good,
@@ -111,6 +116,8 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
     } else {
         Text::new(Tone::Quiet, age)
     };
+    let text = team::progress(proposal)
+        .map_or(text.clone(), |_| text.quiet(" · ").with(Tone::Warning, "1 of 2"));
     let text = match (&proposal.claim, state.rival(proposal)) {
         (_, Some(rival)) => text.quiet(" · ").with(Tone::Warning, format!("held by {rival}")),
         (Some(_), None) => text.quiet(" · you"),
@@ -128,6 +135,11 @@ fn nothing_here(state: &State) -> Vec<Text> {
     if !list.filter.text().is_empty() {
         return vec![
             format!("Nothing matches. {} clears the filter.", keys.hint(Intent::Back)).into(),
+        ];
+    }
+    if !list.whose_words().is_empty() {
+        return vec![
+            format!("Nothing in this view. {} shows the others.", keys.hint(Intent::Whose)).into(),
         ];
     }
     if list.view == View::History {

@@ -35,6 +35,7 @@ impl Rig {
     fn new(queue: Vec<Detail>, width: u16, height: u16) -> Self {
         let settings = Settings {
             keymap: Keymap::parse("default", "").unwrap(),
+            has_team: false,
             line_mode: false,
             still: false,
             ascii: false,

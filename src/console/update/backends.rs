@@ -53,7 +53,9 @@ impl State {
         }
     }
 
-    pub(super) fn backends_changed(&mut self, health: Vec<Health>) {
+    pub(super) fn backends_changed(&mut self, mut health: Vec<Health>) {
+        // A server that is the whole queue has its own place in the header, and is listed only for its troubles.
+        health.retain(|health| health.name != self.settings.queue || !health.troubles.is_empty());
         let was_down = |name: &str| {
             self.backends.iter().any(|known| known.name == name && known.outage.is_some())
         };

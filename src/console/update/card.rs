@@ -22,7 +22,7 @@ impl State {
         self.work.failed_card = None;
         if let Some(card) = self.open_card_mut() {
             // Policy may have changed since the preview was built.
-            card.outdated |= card.detail.blocker.is_some();
+            card.outdated |= card.detail.cannot_approve().is_some() || card.detail.team.is_some();
         }
         self.keep_claim();
         self.show_first_face();
@@ -74,6 +74,7 @@ impl State {
         };
         self.proposal_changed(detail.proposal.clone());
         let is_first = self.open_card().is_none();
+        let was_read_only = self.open_card().is_some_and(|card| card.detail.is_read_only());
         let (body, face) = match self.card.take() {
             Some(old) if old.proposal.id == id && *old.body.document == body => {
                 (old.body, old.face)
@@ -107,6 +108,8 @@ impl State {
         self.effects.push(Effect::LoadProposal(id));
         if is_first {
             self.show_first_face();
+        }
+        if is_first || was_read_only {
             self.keep_claim();
         }
     }
@@ -121,8 +124,17 @@ impl State {
         if proposal.version < card.proposal.version {
             return;
         }
-        let essentials =
-            |of: &Proposal| (of.digest, of.state, of.evidence, of.progress(), of.purged_at);
+        let essentials = |of: &Proposal| {
+            (
+                of.digest,
+                of.state,
+                of.evidence,
+                of.progress(),
+                of.purged_at,
+                of.votes.len(),
+                of.is_escalated(),
+            )
+        };
         let (before, built) = (&card.proposal, &card.detail.proposal);
         card.outdated |= essentials(&proposal) != essentials(built);
         let news = if proposal.state != before.state {
@@ -135,6 +147,8 @@ impl State {
                 edit.edited_by,
                 proposal.revision()
             ))
+        } else if let Some(vote) = proposal.votes.get(before.votes.len()) {
+            Some(format!("{} has approved it, as the first of two.", vote.by))
         } else {
             rival
                 .filter(|rival| before.claim.as_ref().is_none_or(|claim| claim.by != *rival))
@@ -192,7 +206,12 @@ impl State {
         let page = height.saturating_sub(1).max(1) as isize;
         match intent {
             Intent::Approve | Intent::Reject => self.open_menu(intent),
+            Intent::Edit | Intent::TakeOver | Intent::HandOver if card.detail.bar().is_some() => {
+                let why = card.detail.cannot_approve().unwrap_or_default().to_owned();
+                self.say(Tone::Warning, format!("Read-only: {why}."));
+            }
             Intent::Edit => self.open_form(),
+            Intent::HandOver => self.ask_for_colleagues(),
             Intent::TakeOver => self.take_over(),
             Intent::Back if card.pager().search.is_some() => card.pager_mut().search = None,
             Intent::Back if card.face.is_some() && !leads_back_to_latency => card.face = None,

@@ -19,7 +19,10 @@ impl State {
         let renew_before = self.clock.now + self.settings.claim_lasts - self.claim_margin();
         let wanted = self.rival(proposal).is_none()
             && !detail.is_read_only()
-            && proposal.claim.as_ref().is_none_or(|claim| claim.until < renew_before);
+            && proposal
+                .claim
+                .as_ref()
+                .is_none_or(|claim| claim.until < renew_before || claim.session.is_none());
         if proposal.state == Stage::Pending && wanted && !self.work.claiming {
             self.claim(false);
         }
@@ -29,6 +32,37 @@ impl State {
         match self.open_card().and_then(|card| self.rival(&card.proposal)) {
             Some(_) => self.claim(true),
             None => self.say(Tone::Plain, "Nobody else holds this card."),
+        }
+    }
+
+    pub(super) fn ask_for_colleagues(&mut self) {
+        let id = self.decidable_card().map(|card| card.proposal.id.clone());
+        self.effects.extend(id.map(Effect::LoadColleagues));
+    }
+
+    pub(super) fn colleagues_loaded(&mut self, id: &str, names: Result<Vec<String>>) {
+        match names {
+            _ if self.open.as_deref() != Some(id) || self.layer.is_some() => {}
+            Ok(names) if names.is_empty() => {
+                self.say(Tone::Plain, "Nobody else may decide this card.")
+            }
+            Ok(names) => self.show_colleagues(names),
+            Err(error) => self.say(Tone::Danger, error.to_string()),
+        }
+    }
+
+    pub(super) fn hand_over(&mut self, to: String) {
+        let change = Change::HandOver { to, lasts: self.settings.claim_lasts };
+        self.effects.extend(self.open.clone().map(|id| Effect::Change(id, change)));
+        self.close_card();
+    }
+
+    pub(super) fn handed_over(&mut self, to: &str, result: Result<Box<Proposal>>) {
+        match result {
+            Ok(proposal) => {
+                self.say(Tone::Good, format!("Handed to {to}: {}", proposal.headline.effect))
+            }
+            Err(error) => self.say(Tone::Danger, format!("Not handed over: {error}")),
         }
     }
 

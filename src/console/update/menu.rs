@@ -34,7 +34,9 @@ impl Menu {
 impl State {
     pub(super) fn open_menu(&mut self, intent: Intent) {
         let Some(card) = self.decidable_card() else { return };
-        if let Some(blocker) = card.detail.blocker.clone().filter(|_| intent == Intent::Approve) {
+        if let Some(blocker) =
+            card.detail.cannot_approve().map(str::to_owned).filter(|_| intent == Intent::Approve)
+        {
             return self.say(Tone::Danger, format!("Cannot be approved: {blocker}."));
         }
         if let Some(why) = card.detail.cannot_reject().filter(|_| intent == Intent::Reject) {
@@ -197,6 +199,18 @@ impl State {
                 return self.say(Tone::Danger, format!("Not decided: {error}"));
             }
         };
+        if proposal.state == Stage::Pending {
+            let (digest, effect) = (proposal.digest.short(), &proposal.headline.effect);
+            self.say(
+                Tone::Good,
+                format!("You approved {digest}; it waits for a second reviewer: {effect}"),
+            );
+            self.list.select(
+                self.list.selected + usize::from(self.list.selected_id() == Some(&proposal.id)),
+            );
+            (self.layer, self.open, self.card, self.control) = (None, None, None, None);
+            return;
+        }
         let verdict = match proposal.decision.as_ref().and_then(|decision| decision.reason) {
             Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
             _ => "Approved".to_owned(),

@@ -20,6 +20,7 @@ use super::state::{Layer, Phase, State};
 use crate::card::document::Tone;
 use crate::model::mirrored::Outage;
 use crate::model::proposal::{Proposal, State as Stage};
+use crate::model::team::Whose;
 use crate::model::time::{Period, Time};
 use crate::queue::{Error, Version};
 
@@ -74,6 +75,8 @@ impl State {
             Message::Latency(scope, report) => self.latency_loaded(scope, report),
             Message::Done(Change::Release | Change::OpenRaw, _) => {}
             Message::Done(Change::Claim { .. }, result) => self.claimed(result),
+            Message::Colleagues(id, names) => self.colleagues_loaded(&id, names),
+            Message::Done(Change::HandOver { to, .. }, result) => self.handed_over(&to, result),
             Message::Done(Change::Edit(..), result) => self.edit_saved(result),
             Message::Done(Change::Approve(_) | Change::Reject(..), result) => self.decided(result),
             Message::Edited(text) => self.editor_closed(text),
@@ -158,6 +161,9 @@ impl State {
             Intent::Search => {
                 self.layer = Some(Layer::Filter);
                 self.effects.push(Effect::PrepareFilter(self.list.view));
+            }
+            Intent::Whose => {
+                self.list.show(Whose::ALL[(self.list.whose as usize + 1) % Whose::ALL.len()])
             }
             Intent::Back if !self.list.filter.text().is_empty() => self.clear_filter(),
             Intent::Back if self.list.view == crate::queue::View::Pending => {}

@@ -40,6 +40,7 @@ impl State {
                 self.list.select(index);
             }
             (Order::SelectAfter(cursor), _) => self.list.select_after(cursor),
+            (Order::Whose(whose), _) => self.list.show(whose),
             (Order::Filter(text), _) => {
                 self.list.filter = Field::new(text);
                 self.list.refilter();

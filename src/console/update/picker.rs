@@ -65,6 +65,11 @@ impl State {
         self.layer = Some(Layer::Picker(Picker::new("Files", Some(0), items)));
     }
 
+    pub(super) fn show_colleagues(&mut self, names: Vec<String>) {
+        let items = names.into_iter().map(|name| (Text::from(name), Pick::Colleague)).collect();
+        self.layer = Some(Layer::Picker(Picker::new("Hand over", None, items)));
+    }
+
     pub(super) fn act_in_picker(&mut self, intent: Intent) -> bool {
         let Some(Layer::Picker(picker)) = &mut self.layer else { return false };
         if matches!(intent, Intent::NextControl | Intent::PreviousControl) {
@@ -80,17 +85,20 @@ impl State {
             picker.moved = true;
             return true;
         }
-        let chosen =
-            picker.selected.and_then(|at| picker.shown.get(at)).map(|index| picker.items[*index].1);
+        let chosen = picker
+            .selected
+            .and_then(|at| picker.shown.get(at))
+            .map(|index| picker.items[*index].clone());
         if !matches!(intent, Intent::Select | Intent::Back | Intent::Help) {
             return false;
         }
         self.layer = None;
         match (chosen.filter(|_| intent == Intent::Select), &mut self.card) {
-            (Some(Pick::Intent(intent)), _) => {
+            (Some((_, Pick::Intent(intent))), _) => {
                 self.act(intent);
             }
-            (Some(Pick::Line(line)), Some(card)) => card.pager_mut().go_to(line),
+            (Some((name, Pick::Colleague)), _) => self.hand_over(name.string),
+            (Some((_, Pick::Line(line))), Some(card)) => card.pager_mut().go_to(line),
             _ => {}
         }
         true

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::tool::{Form, Guard, Tool, Translation};
-use super::{ask, host, not_run};
+use super::{ask, host, not_run, off_duty_words};
 use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::mirrored::Brief;
@@ -144,6 +144,7 @@ impl Event {
 
 pub struct Hook<'a> {
     pub queue: &'a dyn Propose,
+    pub tell: &'a dyn Fn(&str),
     pub dialect: &'a Dialect,
     pub guard: &'a Guard,
     pub gives_up_at: Time,
@@ -156,7 +157,7 @@ impl Hook<'_> {
         cancelled: impl Future<Output = String>,
     ) -> Result<Answer> {
         match self.decide(event, cancelled).await {
-            Err(error @ (Error::Refused(_) | Error::Invalid(_))) => {
+            Err(error @ (Error::Refused(_) | Error::Invalid(_) | Error::Forbidden(_))) => {
                 Ok(Answer::Deny(not_run(error)))
             }
             answer => answer,
@@ -188,7 +189,10 @@ impl Hook<'_> {
             ..Source::gate("hook", Some(proposed.editable()))
         };
         let submission = self.submission(event, &tool, &proposed, objection).await?;
-        let grant = ask(queue, &source, submission, |_| {}, cancelled).await?;
+        let waiting = |proposed: &Detail| {
+            off_duty_words(proposed).iter().for_each(|words| (self.tell)(words))
+        };
+        let grant = ask(queue, &source, submission, waiting, cancelled).await?;
 
         let (id, approved) = (grant.id(), grant.action.params());
         let Some(input) = tool.input_for(&proposed, approved) else {

@@ -29,7 +29,7 @@ use crate::model::proposal::{Source, Status};
 use crate::model::receipt::Receipt;
 use crate::model::time::{Period, Time};
 use crate::model::{Invalid, clip};
-use crate::queue::{self, Propose, now};
+use crate::queue::{self, Detail, Propose, now};
 use crate::signals::Endings;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
@@ -85,8 +85,12 @@ pub async fn serve(
 ) -> Result<i32> {
     let mut endings = Endings::listen()?;
     let (program, arguments) = request.argv.split_first().context("no server was named")?;
-    let child =
-        Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let child = Command::new(program)
+        .args(arguments)
+        .env_remove("YEANAY_TOKEN")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn();
     let mut child =
         child.map_err(|error| Invalid(format!("{program} could not be started: {error}")))?;
     let (pid, output) =
@@ -155,8 +159,13 @@ impl Proxy<'_> {
             }
             std::future::pending().await
         };
+        let tell = |proposed: &Detail| {
+            let off_duty = super::off_duty_words(proposed).inspect(|words| (self.tell)(words));
+            let more = off_duty.map(|words| format!("; {words}")).unwrap_or_default();
+            let _ = waiting.send(format!("{}{more}", proposed.proposal.id));
+        };
         let passage = tokio::select! {
-            passage = self.passage(&mut call, |proposal| drop(waiting.send(proposal.into())), cancelled) => passage,
+            passage = self.passage(&mut call, tell, cancelled) => passage,
             never = progress => never,
         };
         match passage {
@@ -169,7 +178,7 @@ impl Proxy<'_> {
     async fn passage(
         &self,
         call: &mut Call,
-        waiting: impl FnOnce(&str),
+        waiting: impl FnOnce(&Detail),
         cancelled: oneshot::Receiver<String>,
     ) -> queue::Result<Passage> {
         let params = &call.request["params"];

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use serde_json::{Map, Value, json};
 
+use super::withheld;
 use crate::gates::file_state;
 use crate::model::digest::Digest;
 use crate::model::{Invalid, json};
@@ -40,12 +41,15 @@ fn step(path: &mut PathBuf, part: Component) {
 pub struct Files {
     named: Vec<PathBuf>,
     pub preconditions: Map<String, Value>,
+    /// One of them holds secrets.
+    pub withholds: bool,
 }
 
 pub struct File {
     pub path: String,
     /// `None` if it is not text; `Some(None)` if there is no such file.
     pub text: Option<Option<String>>,
+    holds_secrets: bool,
 }
 
 impl Files {
@@ -74,7 +78,11 @@ impl Files {
         };
         self.named.push(named);
         self.preconditions.insert(format!("file:{path}"), state);
-        Ok(File { path: path.to_owned(), text })
+        let is_secret =
+            |text: &String| [path, name].iter().any(|path| withheld::applies(path, text));
+        let holds_secrets = text.iter().flatten().any(is_secret);
+        self.withholds |= holds_secrets;
+        Ok(File { path: path.to_owned(), text, holds_secrets })
     }
 
     /// A link that now leads elsewhere changes the precondition's name.
@@ -85,11 +93,17 @@ impl Files {
 }
 
 impl File {
+    /// What a card may show of a text that is, or was made from, this file's.
+    pub fn shown(&self, text: Option<&str>) -> Option<String> {
+        let secret = self.text.iter().flatten().find(|_| self.holds_secrets);
+        text.map(|text| secret.map_or_else(|| text.to_owned(), |old| withheld::without(old, text)))
+    }
+
     /// The params of a `file.write` that leaves this in it.
     pub fn written(&self, after: Option<&str>) -> Value {
-        let mut params = json!({"path": self.path, "after": after});
+        let mut params = json!({"path": self.path, "after": self.shown(after)});
         if let Some(before) = &self.text {
-            params["before"] = before.as_deref().into();
+            params["before"] = self.shown(before.as_deref()).into();
         }
         // A recovery must not bring a private file back as a public one.
         if let (None, Ok(file)) = (after, fs::metadata(&self.path)) {

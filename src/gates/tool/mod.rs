@@ -4,6 +4,7 @@ mod editor;
 mod files;
 mod guard;
 mod patch;
+pub mod withheld;
 
 use std::path::{Path, PathBuf};
 
@@ -112,6 +113,9 @@ impl Tool {
             }
             params[field] = value.clone();
         }
+        if files.withholds {
+            params[withheld::PARAM] = withheld::WHY.into();
+        }
         Ok(Translation { kind, params, files })
     }
 
@@ -125,6 +129,9 @@ impl Tool {
         let part = |params: &Value| params.pointer(proposed.editable()).cloned();
         if part(approved) == part(&proposed.params) {
             return Some(self.input.clone());
+        }
+        if proposed.files.withholds {
+            return None;
         }
         let (mut input, after) = (self.input.clone(), approved["after"].as_str());
         match self.form {
@@ -158,7 +165,10 @@ impl Translation {
         if !self.files.preconditions.is_empty() {
             action["preconditions"] = self.files.preconditions.clone().into();
         }
-        if self.kind == Kind::FileWrite && self.params.get("before").is_some() {
+        if self.kind == Kind::FileWrite
+            && self.params.get("before").is_some()
+            && !self.files.withholds
+        {
             action["recovery"] = restorable();
         }
         action
@@ -193,7 +203,12 @@ pub fn confirm(receipt: Receipt, approved: &Detail) -> Receipt {
     let params = approved.action.params();
     let is_as_approved = || {
         let file = Files::default().read(Path::new("/"), params["path"].as_str()?).ok()?;
-        file.text.map_or(Some(true), |text| Some(text.as_deref() == params["after"].as_str()))
+        Some(file.text.is_none_or(|text| match (params["after"].as_str(), text.as_deref()) {
+            (Some(shown), Some(text)) if params.get(withheld::PARAM).is_some() => {
+                withheld::could_be(shown, text)
+            }
+            (approved, text) => approved == text,
+        }))
     };
     match (receipt.status, approved.proposal.terms.kind) {
         (Status::Committed, Kind::FileWrite) if is_as_approved() != Some(true) => Receipt::saying(

@@ -96,8 +96,9 @@ impl Diff {
         };
         let side = |text: Option<&str>, name: String| text.map_or("/dev/null".into(), |_| name);
         // Only a line feed ends a line, and a bare carriage return must not.
-        let [old, new] = [before, after]
-            .map(|text| text.unwrap_or_default().split_inclusive('\n').collect::<Vec<_>>());
+        let shown = [before, after].map(|text| files[0].shown(text).unwrap_or_default());
+        let [old, new] =
+            shown.each_ref().map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         let lines = similar::TextDiff::configure()
             .timeout(std::time::Duration::from_secs(2))
             .newline_terminated(true)

@@ -1,6 +1,7 @@
 //! What the figures of one type and program version point to. No finding names or ranks a person.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::tally::{Gauge, Timing};
 use super::{Ending, Lap, Mark, Micros};
@@ -29,15 +30,15 @@ keywords! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub finding: Symptom,
     #[serde(rename = "type")]
     pub action_type: String,
     pub program_version: String,
-    pub summary: &'static str,
+    pub summary: String,
     pub evidence: String,
-    pub remedy: &'static str,
+    pub remedy: String,
 }
 
 /// The counts that findings rest on.
@@ -100,8 +101,8 @@ impl Signs {
                 finding: symptom,
                 action_type: action_type.to_owned(),
                 program_version: program.to_owned(),
-                summary,
-                remedy,
+                summary: summary.into(),
+                remedy: remedy.into(),
             })
         };
         Symptom::ALL.iter().copied().filter_map(finding).collect()

@@ -138,7 +138,7 @@ impl Lap {
             ending,
             reason: decision.as_ref().and_then(|decision| decision.reason),
             marks: marks.into_iter().filter(|(_, holds)| *holds).map(|(mark, _)| mark.bit()).sum(),
-            times: proposal.times().map(|time| time.map(micros)),
+            times: proposal.counted_times().map(|time| time.map(micros)),
         }
     }
 

@@ -50,12 +50,11 @@ impl Laps {
         bytes
     }
 
-    /// Reuses its own memory. `None` if the bytes are damaged.
-    pub fn unpack(&mut self, first: i64, bytes: &[u8]) -> Option<()> {
+    /// `None` if the bytes are damaged.
+    pub fn unpack(first: i64, bytes: &[u8]) -> Option<Self> {
         let (names, bytes) = bytes.split_at(memchr::memchr(b'\n', bytes)?);
-        (self.groups, self.reviewers) = serde_json::from_slice(names).ok()?;
-        self.first = first;
-        self.laps.clear();
+        let (groups, reviewers): (Vec<_>, Vec<_>) = serde_json::from_slice(names).ok()?;
+        let mut laps = Vec::with_capacity(bytes.len() / 10);
         let (mut bytes, mut created) = (bytes[1..].iter(), 0);
         while let Some(&head) = bytes.next() {
             let (group, reviewer, marks) =
@@ -71,10 +70,10 @@ impl Laps {
                 }
             }
             created = times[0].unwrap_or(created);
-            if group as usize >= self.groups.len() || reviewer as usize > self.reviewers.len() {
+            if group as usize >= groups.len() || reviewer as usize > reviewers.len() {
                 return None;
             }
-            self.laps.push(Lap {
+            laps.push(Lap {
                 group: group as u32,
                 reviewer: (reviewer as u32).checked_sub(1),
                 ending: Ending::ALL[usize::from(head & 7)],
@@ -86,7 +85,7 @@ impl Laps {
                 times,
             });
         }
-        Some(())
+        Some(Self { first, groups, reviewers, laps })
     }
 
     /// No window that starts after this holds any of these. Pending ones are in every window.

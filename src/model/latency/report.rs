@@ -1,23 +1,24 @@
 //! The figures for a window. Times are in seconds.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Ending, Finding};
 use crate::model::proposal::RejectReason;
 use crate::model::time::Time;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub since: Option<Time>,
     pub until: Time,
     pub classes: Vec<Class>,
     pub findings: Vec<Finding>,
     /// For the weekly review: how many requests each section has, and the most notable.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<(Section, usize, Vec<Example>)>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Class {
     pub class: String,
     pub total: usize,
@@ -44,23 +45,23 @@ pub struct Class {
     pub total_time: Percentiles,
     pub presentation_delay: Percentiles,
     /// The total time of decisions, by when their requests began.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trend: Vec<(Time, Percentiles)>,
     /// How many decisions took up to each of [`Class::BANDS`], and how many longer.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "is_all_zero")]
     pub distribution: [usize; 8],
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slowest: Vec<Example>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Percentiles {
     pub p50: Option<f64>,
     pub p95: Option<f64>,
     pub count: usize,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Example {
     /// Its number among the requests. `id` and `effect` are filled in from that afterwards.
     pub number: i64,
@@ -73,7 +74,8 @@ pub struct Example {
     pub seconds: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Section {
     Expired,
     Slowest,
@@ -82,6 +84,10 @@ pub enum Section {
     RunLate,
     Emergency,
     Recovered,
+}
+
+fn is_all_zero(counts: &[usize; 8]) -> bool {
+    *counts == [0; 8]
 }
 
 impl Class {

@@ -199,6 +199,7 @@ impl Tally {
             sections: Section::ALL
                 .into_iter()
                 .zip(self.sections)
+                .filter(|_| scope.in_depth)
                 .map(|(section, notable)| (section, notable.count, notable.examples()))
                 .collect(),
         }

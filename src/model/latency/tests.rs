@@ -147,10 +147,10 @@ proptest! {
 
     #[test]
     fn packing_loses_nothing_and_damaged_bytes_do_no_harm(laps in prop::collection::vec(any_lap(), 0..40), at: prop::sample::Index, byte: u8) {
-        let (mut bytes, mut unpacked) = (batch(&laps).pack(), Laps::default());
-        prop_assert_eq!((unpacked.unpack(1, &bytes), &unpacked), (Some(()), &batch(&laps)));
+        let mut bytes = batch(&laps).pack();
+        prop_assert_eq!(Laps::unpack(1, &bytes), Some(batch(&laps)));
         *at.get_mut(&mut bytes) = byte;
-        if unpacked.unpack(1, &bytes).is_some() {
+        if let Some(unpacked) = Laps::unpack(1, &bytes) {
             let mut tally = Tally::new(Scope { window: None, now: NOW, in_depth: true });
             tally.add(&unpacked);
             prop_assert_eq!(tally.finish().classes.iter().map(|class| class.total).sum::<usize>(), unpacked.laps.len());

@@ -27,6 +27,8 @@ fn ruling(verdict: Verdict) -> Ruling {
 fn proposal(verdict: Verdict) -> Proposal {
     let entry = Entry {
         mirrors: None,
+        token: None,
+        counted: Some(Default::default()),
         submission: json!({"action": {"type": "t", "params": {}}}).try_into().unwrap(),
         defaulted: vec![],
         headline: Headline::default(),
@@ -46,7 +48,7 @@ fn step() -> impl Strategy<Value = Step> {
         prop_oneof![3 => Just(0), 2 => Just(1), 1 => Just(2)].prop_map(|byte| Digest([byte; 32]))
     };
     let blocker = || prop::option::weighted(0.2, Just("blocked".to_owned()));
-    let session = || Session("console".into());
+    let session = || Some(Session("console".into()));
     let command = prop_oneof![
         2 => any::<bool>().prop_map(move |take_over| Command::Claim { session: session(), until: Time(900_000), take_over }),
         1 => Just(Command::Release { session: session() }),
@@ -58,7 +60,8 @@ fn step() -> impl Strategy<Value = Step> {
             defaulted: vec![],
         }),
         1 => Just(Command::Attach),
-        6 => (digest(), blocker()).prop_map(|(seen, blocker)| Command::Approve { seen, blocker }),
+        8 => (digest(), blocker(), prop::option::of(1..3usize)).prop_map(|(seen, blocker, votes_needed)| Command::Approve { seen, blocker, votes_needed }),
+        1 => Just(Command::HandOver { to: "two".into(), until: Time(900_000) }),
         1 => Just(Command::Reject { seen: None, reason: RejectReason::WrongTarget, message: None, blocker: None }),
         1 => Just(Command::Withdraw { why: String::new() }),
         8 => (digest(), blocker()).prop_map(|(presented, blocker)| Command::Redeem { presented, differences: vec![], executor: None, blocker }),
@@ -78,6 +81,7 @@ fn run(verdict: Verdict, steps: Vec<Step>) -> bool {
     proposal.enter(true, Time(0));
     let mut approval = (verdict == Verdict::Auto).then_some((proposal.digest, Time(0)));
     let (mut now, mut gate_lives, mut executions) = (Time(0), true, 0);
+    let mut voters = std::collections::HashSet::new();
     for step in steps {
         match &step {
             Step::Wait(period) => now = now + *period,
@@ -85,7 +89,7 @@ fn run(verdict: Verdict, steps: Vec<Step>) -> bool {
             Step::Do(..) => {}
         }
         let was_executing = proposal.state == State::Executing;
-        proposal.settle(now, |session| session.0 != "gate" || gate_lives);
+        while proposal.settle(now, |session| session.0 != "gate" || gate_lives).is_some() {}
         assert!(was_executing || proposal.state != State::Executing);
         let Step::Do(actor, command) = step else { continue };
         let before = proposal.clone();
@@ -97,7 +101,18 @@ fn run(verdict: Verdict, steps: Vec<Step>) -> bool {
             proposal.state == before.state || matches!(result, Ok(Some(_))),
             "a change had no event"
         );
-        if let (Command::Approve { seen, blocker }, Ok(_)) = (&*command, &result) {
+        match (&*command, &result) {
+            (Command::Approve { .. }, Ok(_)) => drop(voters.insert(actor)),
+            (Command::Edit { .. }, Ok(_)) => voters.clear(),
+            _ => {}
+        }
+        if let (Command::Approve { seen, blocker, votes_needed }, Ok(Some(Event::Approved))) =
+            (&*command, &result)
+        {
+            assert!(
+                voters.len() >= votes_needed.unwrap_or(1),
+                "too few people approved this revision"
+            );
             assert!(
                 blocker.is_none()
                     && now < Time(0) + Period::minutes(30)

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::condition::{Condition, Pointer};
 use super::schema::Schema;
 use crate::model::kind::Kind;
+use crate::model::team::Hours;
 use crate::model::time::Period;
 use crate::model::{Invalid, keywords};
 
@@ -32,6 +32,15 @@ keywords! {
     }
 }
 
+keywords! {
+    #[derive(Default)]
+    Clock {
+        #[default]
+        Wall = "wall",
+        WorkingHours = "working_hours",
+    }
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
@@ -39,8 +48,14 @@ pub struct File {
     pub unknown_types: UnknownTypes,
     pub attesters: BTreeMap<String, String>,
     pub actions: BTreeMap<String, Rules>,
-    #[serde(rename = "groups")]
-    _groups: IgnoredAny,
+    pub groups: BTreeMap<String, Group>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub members: Vec<String>,
+    pub hours: Option<Hours>,
 }
 
 /// One row of the table.
@@ -67,14 +82,10 @@ pub struct Rules {
     pub grant_lasts: Option<Period>,
     pub report_within: Option<Period>,
     // Routing and working hours mean something only on a team server.
-    #[serde(rename = "clock")]
-    _clock: IgnoredAny,
-    #[serde(rename = "owners")]
-    _owners: IgnoredAny,
-    #[serde(rename = "owners_by_system")]
-    _owners_by_system: IgnoredAny,
-    #[serde(rename = "escalate_to")]
-    _escalate_to: IgnoredAny,
+    pub clock: Clock,
+    pub owners: Vec<String>,
+    pub owners_by_system: BTreeMap<String, Vec<String>>,
+    pub escalate_to: Vec<String>,
 }
 
 impl Rules {

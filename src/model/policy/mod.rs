@@ -2,6 +2,7 @@
 
 mod condition;
 mod file;
+mod routing;
 mod ruling;
 pub mod schema;
 mod vocabulary;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::pkcs8::DecodePublicKey as _;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -40,7 +42,7 @@ pub struct Policy {
 }
 
 /// What policy fixes for a proposal when it arrives.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Terms {
     pub class: String,
     pub kind: Kind,
@@ -56,7 +58,7 @@ pub struct Terms {
 }
 
 /// What today's policy adds to a card and its edit form.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Guidance {
     pub schema: Option<Value>,
     pub editable: Editable,
@@ -103,8 +105,10 @@ impl Policy {
                 key.map_err(|problem| Invalid(format!("attesters.{name}: {problem}")))?,
             );
         }
+        routing::check_groups(&file).map_err(Invalid)?;
         for (name, rules) in &file.actions {
             check_row(name, rules)
+                .and_then(|()| routing::check_row(&file, rules))
                 .map_err(|problem| Invalid(format!("actions.{name}: {problem}")))?;
         }
         Ok(Self {

@@ -1,5 +1,6 @@
 //! Reads a row of the table, top to bottom. The first match wins.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,7 +25,7 @@ keywords! {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ruling {
     pub verdict: Verdict,
     /// The key that matched, such as `review_if[0]`.

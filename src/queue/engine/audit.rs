@@ -2,25 +2,35 @@
 
 use async_trait::async_trait;
 
+use super::intake::Admitted;
 use super::{Attempt, Engine, Locked};
 use crate::model::audit::{Content, Entry};
 use crate::model::digest::Digest;
 use crate::model::history::Happening;
-use crate::model::latency::{Ending, Mark, Report, Scope, Tally, micros};
+use crate::model::latency::{Ending, Group, Laps, Mark, Report, Scope, Tally, micros};
 use crate::model::lifecycle::Event;
-use crate::model::proposal::Proposal;
+use crate::model::proposal::{Proposal, Source};
+use crate::model::submission::Submission;
 use crate::model::time::{Period, Time};
-use crate::queue::{Administer, Result, now};
+use crate::queue::{Administer, Detail, Propose as _, Result, now};
 use crate::store::{self, Row, Snapshot, Writer};
 
 impl Engine {
-    pub(super) async fn measure(&self, scope: Scope) -> Attempt<Report> {
+    pub(super) async fn measure(
+        &self,
+        scope: Scope,
+        relabel: impl Fn(&mut Group) + Send + 'static,
+    ) -> Attempt<Report> {
         // One core unpacks blocks while another adds them up.
         let (mut snapshot, (blocks, unpacked)) =
             (self.swept().await?, std::sync::mpsc::sync_channel(8));
         let adding = tokio::task::spawn_blocking(move || {
             let mut tally = Tally::new(scope);
-            unpacked.into_iter().for_each(|laps| tally.add(&laps));
+            for mut laps in unpacked {
+                let Laps { groups, .. } = &mut laps;
+                groups.iter_mut().for_each(&relabel);
+                tally.add(&laps);
+            }
             tally.finish()
         });
         snapshot.laps(scope.since().map(micros), move |laps| drop(blocks.send(laps))).await?;
@@ -42,7 +52,7 @@ impl Engine {
     }
 
     /// A snapshot in which everything that has lapsed is recorded, however much that is.
-    async fn swept(&self) -> Attempt<Snapshot> {
+    pub(super) async fn swept(&self) -> Attempt<Snapshot> {
         loop {
             let (snapshot, next) = self.sweep().await?;
             if next.is_none_or(|next| next > now()) {
@@ -75,10 +85,6 @@ pub(super) async fn timeline(snapshot: &mut Snapshot, row: &Row) -> Attempt<Vec<
 
 #[async_trait]
 impl Administer for Engine {
-    async fn expire(&self) -> Result<()> {
-        self.attempt(self.swept()).await.map(drop)
-    }
-
     async fn chain_end(&self) -> Result<(i64, Digest)> {
         let head = self.attempt(async { Ok(self.swept().await?.head().await?) }).await?;
         Ok((head.event_seq, head.event_hash))
@@ -128,7 +134,7 @@ impl Administer for Engine {
             let (mut snapshot, since) =
                 (self.swept().await?, window.map(|window| micros(now() - window)));
             let mut eligible = Vec::new();
-            let gather = |laps: crate::model::latency::Laps| {
+            let gather = |laps: Laps| {
                 let own = laps
                     .reviewers
                     .iter()
@@ -171,5 +177,18 @@ impl Administer for Engine {
             Ok(row.proposal)
         })
         .await
+    }
+
+    async fn explain(&self, submission: Submission) -> Result<Detail> {
+        let policy = self.shared.policy.current()?;
+        let prepared =
+            self.prepare(&policy, &Source::external("propose"), None, submission, None)?;
+        // The transaction is dropped, so nothing is kept.
+        let rehearsed =
+            async { self.admit(&mut self.shared.store.write().await?, &policy, prepared).await };
+        match self.attempt(rehearsed).await? {
+            Admitted::New(row, payload) => self.newly(row.proposal, *payload, &policy),
+            Admitted::Retry(id) => self.status(&id).await,
+        }
     }
 }

@@ -1,10 +1,9 @@
 //! A submission's way into the queue: canonical form, retries, policy, record.
 
-use super::contents::assemble;
 use super::{Attempt, Engine};
 use crate::card;
 use crate::model::checks::Subjects;
-use crate::model::detail::Detail;
+use crate::model::digest::Digest;
 use crate::model::edit::FieldError;
 use crate::model::entry::{Entry, Kin};
 use crate::model::lifecycle::{Command, Event};
@@ -12,6 +11,7 @@ use crate::model::mirrored::Ticket;
 use crate::model::policy::{Canonical, Case, Policy, Precedent, Ruling, Verdict};
 use crate::model::proposal::{Earlier, Proposal, Relation, Session, Source};
 use crate::model::submission::Submission;
+use crate::model::team::Address;
 use crate::model::time::{Period, Time};
 use crate::queue::{Result, now};
 use crate::store::{self, Lookup, Payload, Row, Writer};
@@ -20,6 +20,8 @@ use crate::store::{self, Lookup, Payload, Row, Writer};
 pub(super) struct Prepared {
     pub entry: Entry,
     violation: Option<FieldError>,
+    /// For a keyed action that its gate performs.
+    effect: Option<Digest>,
 }
 
 impl Engine {
@@ -39,8 +41,14 @@ impl Engine {
         };
         let mut terms = policy.terms(action.type_name());
         terms.kind = source.card.unwrap_or(terms.kind);
-        let proposer =
-            format!("{}/{}", source.gate, submission.origin.agent.as_deref().unwrap_or_default());
+        let token = self.token().map(str::to_owned);
+        let proposer = token.clone().unwrap_or_else(|| {
+            format!("{}/{}", source.gate, submission.origin.agent.as_deref().unwrap_or_default())
+        });
+        let (action_type, system) = (action.type_name(), action.system().unwrap_or_default());
+        let address = Address { action_type, system, escalated: false, person: "" };
+        let counted = self.role.map(|_| policy.counted_hours(address));
+        let effect = (submission.key.is_some() && source.executes).then(|| action.effect_digest());
         let entry = Entry {
             headline: card::headline(&action, &terms, ticket),
             submission: Submission { action, ..submission },
@@ -50,8 +58,10 @@ impl Engine {
             proposer,
             waiter,
             mirrors,
+            token,
+            counted,
         };
-        Ok(Prepared { entry, violation })
+        Ok(Prepared { entry, violation, effect })
     }
 
     pub(super) async fn admit(
@@ -61,24 +71,8 @@ impl Engine {
         prepared: Prepared,
     ) -> Attempt<Admitted> {
         let (entry, now) = (&prepared.entry, now());
-        let Submission { action, key, origin, .. } = &entry.submission;
-        let (proposer, key, digest, action_type) =
-            (&*entry.proposer, key.as_deref(), action.digest(), action.type_name());
-        let by_effect = key.filter(|_| entry.source.executes).map(|key| Lookup::KeyAndEffect {
-            proposer,
-            key,
-            digest: action.effect_digest(),
-        });
-        let [performed, retried, keyed, repeated, approved, rejected] = tx
-            .look_up([
-                by_effect,
-                key.map(|key| Lookup::KeyAndAction { proposer, key, digest }),
-                key.map(|key| Lookup::Key { proposer, key }),
-                Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
-                Some(Lookup::Approved { proposer, action_type }),
-                origin.run.as_deref().map(|run| Lookup::Rejected { proposer, run, action_type }),
-            ])
-            .await?;
+        let (proposer, lookups) = (&*entry.proposer, prepared.lookups());
+        let [performed, retried, keyed, repeated, approved, rejected] = tx.look_up(lookups).await?;
         // A gate measures preconditions anew for a retry, and the first run may itself have changed them.
         if let Some(earlier) = self.settled(tx, performed, now).await?.filter(Proposal::has_started)
         {
@@ -107,19 +101,19 @@ impl Engine {
                 .await?;
         }
         let earlier = match &entry.source.recovers {
-            Some(id) => {
-                Some(Earlier::of(&super::find(tx, id).await?.proposal, Relation::Recovers, false))
-            }
+            Some(id) => Some(Earlier::of(
+                &super::find(tx, id, None).await?.proposal,
+                Relation::Recovers,
+                false,
+            )),
             None => kin.link(accepted),
         };
         let (proposal, payload) = (entry.proposal(id, ruling, earlier, now), prepared.payload());
         let row = record(tx, policy, proposal, &payload, true, now).await?;
-        tx.file_under(
-            row.cursor.seq,
-            by_effect.into_iter().chain(entry.source.call.map(Lookup::Call)),
-        )
-        .await?;
-        Ok(Admitted::New(Box::new(assemble(row.proposal, vec![payload], policy)?)))
+        let call =
+            entry.source.call.map(|call| Lookup::Call { token: entry.token.as_deref(), call });
+        tx.file_under(row.cursor.seq, lookups[0].into_iter().chain(call));
+        Ok(Admitted::New(Box::new(row), Box::new(payload)))
     }
 
     pub(super) async fn just_rejected(
@@ -149,6 +143,25 @@ impl Engine {
 }
 
 impl Prepared {
+    /// The same keyed effect; a retry; the same key; a repeat; an approval of its type; a rejection in its run.
+    pub fn lookups(&self) -> [Option<Lookup<'_>>; 6] {
+        let Submission { action, key, origin, .. } = &self.entry.submission;
+        let (proposer, key, run) = (&*self.entry.proposer, key.as_deref(), origin.run.as_deref());
+        let (digest, action_type) = (action.digest(), action.type_name());
+        [
+            key.zip(self.effect).map(|(key, digest)| Lookup::KeyAndEffect {
+                proposer,
+                key,
+                digest,
+            }),
+            key.map(|key| Lookup::KeyAndAction { proposer, key, digest }),
+            key.map(|key| Lookup::Key { proposer, key }),
+            Some(Lookup::RunAndAction { proposer, run, digest }),
+            Some(Lookup::Approved { proposer, action_type }),
+            run.map(|run| Lookup::Rejected { proposer, run, action_type }),
+        ]
+    }
+
     pub async fn rule(
         &self,
         tx: &mut Writer,
@@ -213,19 +226,19 @@ pub(super) async fn record(
     if let Some((row, _, amount)) = auto_use.filter(|_| events.contains(&Event::Approved)) {
         tx.count_auto_approval(row, amount, now).await?;
     }
-    let row = tx.insert(proposal, &events, payload, now).await?;
-    file(tx, &row, events.first()).await?;
+    let row = tx.insert(proposal, &events, payload, now)?;
+    file(tx, &row, events.first());
     Ok(row)
 }
 
 pub(super) enum Admitted {
-    New(Box<Detail>),
+    New(Box<Row>, Box<Payload>),
     /// The id of the proposal that answers the retry.
     Retry(String),
 }
 
 /// Records what later proposals will need to find about this event.
-pub(super) async fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) -> store::Result<()> {
+pub(super) fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) {
     let Proposal { proposer, action_type, digest, key, origin, ruling, ticket, .. } = &row.proposal;
     let (key, digest) = (key.as_deref(), *digest);
     let retry = key.map(|key| Lookup::KeyAndAction { proposer, key, digest });
@@ -243,9 +256,9 @@ pub(super) async fn file(tx: &mut Writer, row: &Row, event: Option<&Event>) -> s
             None,
             None,
         ],
-        _ => return Ok(()),
+        _ => return,
     };
-    tx.file_under(row.cursor.seq, lookups.into_iter().flatten().collect::<Vec<_>>()).await
+    tx.file_under(row.cursor.seq, lookups.into_iter().flatten());
 }
 
 /// Sixty random bits, in an alphabet without the letters that are easily misread.

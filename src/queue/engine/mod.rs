@@ -1,16 +1,21 @@
 //! The queue's traits on a store, acting for one named person or agent.
 
+mod arrivals;
 mod audit;
 mod contents;
 mod intake;
 mod outbox;
+mod pages;
 mod propose;
 mod reflect;
 mod review;
+mod rights;
+mod serving;
+mod tokens;
 mod upkeep;
 
 use std::os::unix::fs::DirBuilderExt as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
@@ -20,22 +25,26 @@ use super::search::Index;
 use super::{Error, PolicyFile, Result, now};
 use crate::model::Invalid;
 use crate::model::lifecycle::Command;
-use crate::model::proposal::{Proposal, Session};
+use crate::model::proposal::{CLOCK, Proposal, Session};
+use crate::model::team::Role;
 use crate::model::time::Time;
-use crate::store::{self, Payload, Row, Snapshot, Store, Writer};
-
-/// The name under which lapses are recorded.
-const CLOCK: &str = "clock";
+use crate::store::{self, Database, Payload, PostgresUrl, Row, Snapshot, Store, Writer};
 
 #[derive(Clone)]
 pub struct Engine {
     shared: Arc<Shared>,
     actor: String,
+    /// Present on a server, where the actor's name is proven.
+    role: Option<Role>,
+    /// On a server, in place of this process's own.
+    session: Option<Session>,
 }
 
 struct Shared {
     store: Store,
-    path: PathBuf,
+    /// What errors call the database.
+    place: String,
+    arrivals: std::sync::Mutex<Vec<arrivals::Arrival>>,
     policy: PolicyFile,
     presence: Presence,
     pending_index: Arc<Mutex<Index>>,
@@ -77,10 +86,10 @@ impl From<std::io::Error> for Fault {
 }
 
 impl Fault {
-    fn at(self, path: &Path) -> Error {
+    fn at(self, place: impl std::fmt::Display) -> Error {
         match self {
             Self::Queue(error) => error,
-            Self::Store(error) => Error::Unavailable(format!("{}: {error}", path.display())),
+            Self::Store(error) => Error::Unavailable(format!("{place}: {error}")),
         }
     }
 }
@@ -90,23 +99,33 @@ impl Engine {
     pub async fn open(folder: &Path, policy: PolicyFile, actor: &str) -> Result<Self> {
         let (path, sessions) = (folder.join("queue.db"), folder.join("sessions"));
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&sessions);
-        made.map_err(|error| Fault::from(error).at(folder))?;
-        let store = Store::open(&path).await.map_err(|error| Fault::from(error).at(&path))?;
-        let presence = Presence::new(sessions);
-        let shared = Shared {
-            store,
-            path,
-            policy,
-            presence,
-            pending_index: Arc::default(),
-            history_index: Arc::default(),
-        };
-        Ok(Self { shared: Arc::new(shared), actor: actor.to_owned() })
+        made.map_err(|error| Fault::from(error).at(folder.display()))?;
+        let place = path.display().to_string();
+        Self::on(Database::Sqlite(path), place, Presence::in_folder(sessions), policy, actor).await
+    }
+
+    pub async fn connect(url: PostgresUrl, policy: PolicyFile, actor: &str) -> Result<Self> {
+        let presence = Presence::Database(Default::default());
+        Self::on(Database::Postgres(url), "PostgreSQL".into(), presence, policy, actor).await
+    }
+
+    async fn on(
+        database: Database,
+        place: String,
+        presence: Presence,
+        policy: PolicyFile,
+        actor: &str,
+    ) -> Result<Self> {
+        let store = Store::open(database).await.map_err(|error| Fault::from(error).at(&place))?;
+        let (arrivals, pending_index, history_index) = Default::default();
+        let shared =
+            Shared { store, place, arrivals, policy, presence, pending_index, history_index };
+        Ok(Self { shared: Arc::new(shared), actor: actor.to_owned(), role: None, session: None })
     }
 
     /// The same queue, acting for someone else.
     pub fn acting_as(&self, actor: &str) -> Self {
-        Self { shared: self.shared.clone(), actor: actor.to_owned() }
+        Self { shared: self.shared.clone(), actor: actor.to_owned(), role: None, session: None }
     }
 
     pub async fn close(&self) {
@@ -114,18 +133,31 @@ impl Engine {
     }
 
     async fn attempt<T>(&self, work: impl Future<Output = Attempt<T>>) -> Result<T> {
-        work.await.map_err(|fault| fault.at(&self.shared.path))
+        let place =
+            if self.token().is_some() { "the server's database" } else { &self.shared.place };
+        work.await.map_err(|fault| fault.at(place))
     }
 
-    async fn session(&self) -> Attempt<Session> {
-        Ok(self.shared.presence.session().await?)
+    /// `None` for a request that names no session.
+    async fn session(&self) -> Attempt<Option<Session>> {
+        Ok(if self.role.is_some() {
+            self.session.clone()
+        } else {
+            Some(self.shared.presence.session().await?)
+        })
+    }
+
+    async fn holding_session(&self) -> Attempt<Session> {
+        let unnamed =
+            || Invalid("to hold a proposal, name a session in the header Yeanay-Session".into());
+        Ok(self.session().await?.ok_or_else(unnamed)?)
     }
 
     async fn lock(&self, id: &str) -> Attempt<Locked> {
         let mut tx = self.shared.store.write().await?;
         // Read after the lock is won: waiting for it must not stretch a deadline.
         let now = now();
-        let mut row = find(&mut tx, id).await?;
+        let mut row = find(&mut tx, id, self.sees_only()).await?;
         self.settle(&mut tx, &mut row, now).await?;
         Ok(Locked { tx, row, now })
     }
@@ -144,7 +176,7 @@ impl Engine {
         {
             let event = event.as_ref().map(|event| (event, self.actor.as_str()));
             locked.tx.update(&mut locked.row, next, event, payload.as_ref(), locked.now).await?;
-            intake::file(&mut locked.tx, &locked.row, event.map(|(event, _)| event)).await?;
+            intake::file(&mut locked.tx, &locked.row, event.map(|(event, _)| event));
         }
         self.commit(locked.tx).await?;
         applied?;
@@ -161,11 +193,7 @@ impl Engine {
     }
 
     async fn settle(&self, tx: &mut Writer, row: &mut Row, now: Time) -> Attempt<()> {
-        let mut next = row.proposal.clone();
-        if let Some(event) = next.settle(now, |session| self.shared.presence.is_alive(session)) {
-            tx.update(row, next, Some((&event, CLOCK)), None, now).await?;
-        }
-        Ok(())
+        settle_by(tx, row, now, &|session| self.shared.presence.is_alive(session)).await
     }
 
     async fn commit(&self, tx: Writer) -> Attempt<()> {
@@ -179,7 +207,7 @@ impl Engine {
     async fn read(&self, id: &str) -> Attempt<(Snapshot, Row)> {
         loop {
             let mut snapshot = self.shared.store.read().await?;
-            let row = find(&mut snapshot, id).await?;
+            let row = find(&mut snapshot, id, self.sees_only()).await?;
             if row
                 .proposal
                 .clone()
@@ -194,10 +222,24 @@ impl Engine {
     }
 }
 
-async fn find(snapshot: &mut Snapshot, id: &str) -> Attempt<Row> {
+async fn settle_by(
+    tx: &mut Writer,
+    row: &mut Row,
+    now: Time,
+    is_alive: &(dyn Fn(&Session) -> bool + Sync),
+) -> Attempt<()> {
+    let mut next = row.proposal.clone();
+    while let Some(event) = next.settle(now, is_alive) {
+        tx.update(row, next.clone(), Some((&event, CLOCK)), None, now).await?;
+    }
+    Ok(())
+}
+
+/// With `token`, only among those that it proposed.
+async fn find(snapshot: &mut Snapshot, id: &str, token: Option<&str>) -> Attempt<Row> {
     let prefix = id.trim().to_ascii_lowercase();
     let plausible = !prefix.is_empty() && prefix.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let mut rows = if plausible { snapshot.find(&prefix).await? } else { Vec::new() };
+    let mut rows = if plausible { snapshot.find(&prefix, token).await? } else { Vec::new() };
     match (rows.pop(), rows.pop()) {
         (Some(row), None) => Ok(row),
         (Some(a), Some(b)) => Err(Invalid(format!(
@@ -205,8 +247,9 @@ async fn find(snapshot: &mut Snapshot, id: &str) -> Attempt<Row> {
             b.proposal.id, a.proposal.id
         ))
         .into()),
-        _ => Err(Invalid(format!(
-            "no proposal has an id that starts with {id:?}; `yeanay list --all` shows them"
+        _ => Err(Error::NotFound(format!(
+            "no proposal has an id that starts with {:?}; `yeanay list --all` shows them",
+            crate::model::clip(id, 60)
         ))
         .into()),
     }

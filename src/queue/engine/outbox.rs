@@ -51,7 +51,7 @@ impl Track for Engine {
                 (self.clone(), upstream.clone(), parcel.ticket.place.clone(), fresh.clone());
             let fingerprint =
                 off_thread(move || engine.fingerprint(&source, &place, &request)).await?;
-            let sender = self.session().await?;
+            let sender = self.holding_session().await?;
             let mut tx = self.shared.store.write().await?;
             let now = now();
             let details = self.details(&mut tx, parcel.rows.clone()).await?;

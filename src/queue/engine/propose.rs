@@ -22,7 +22,7 @@ const MAX_DETAIL_CHARS: usize = 2000;
 
 impl Engine {
     async fn session_if(&self, hold: bool) -> Attempt<Option<Session>> {
-        Ok(if hold { Some(self.session().await?) } else { None })
+        Ok(if hold { Some(self.holding_session().await?) } else { None })
     }
 }
 
@@ -34,28 +34,23 @@ impl Propose for Engine {
         submissions: Vec<Submission>,
         hold: bool,
     ) -> Result<Vec<Result<Detail>>> {
-        let admitted = self.attempt(async {
-            let (policy, waiter) = (self.shared.policy.current()?, self.session_if(hold).await?);
-            let (engine, rules, source) = (self.clone(), policy.clone(), source.clone());
+        let policy = self.shared.policy.current()?;
+        let prepared = self.attempt(async {
+            let (waiter, mut source) = (self.session_if(hold).await?, source.clone());
+            if let Some(id) = &mut source.recovers {
+                let undone = self.read(id).await?.1.proposal;
+                self.expect_own(&undone, "recover")?;
+                *id = undone.id;
+            }
+            let (engine, rules) = (self.clone(), policy.clone());
             let prepare =
                 move |submission| engine.prepare(&rules, &source, waiter.clone(), submission, None);
-            let prepared: Vec<_> =
-                off_thread(move || submissions.into_iter().map(prepare).collect()).await?;
-            let mut tx = self.shared.store.write().await?;
-            let mut admitted = Vec::new();
-            for prepared in prepared {
-                admitted.push(match prepared {
-                    Ok(prepared) => Ok(self.admit(&mut tx, &policy, prepared).await?),
-                    Err(invalid) => Err(invalid),
-                });
-            }
-            self.commit(tx).await?;
-            Ok(admitted)
+            off_thread(move || submissions.into_iter().map(prepare).collect()).await
         });
         let mut answers = Vec::new();
-        for admitted in admitted.await? {
+        for admitted in self.arrive(policy.clone(), prepared.await?).await? {
             answers.push(match admitted {
-                Ok(Admitted::New(detail)) => Ok(*detail),
+                Ok(Admitted::New(row, payload)) => self.newly(row.proposal, *payload, &policy),
                 Ok(Admitted::Retry(id)) => self.status(&id).await,
                 Err(invalid) => Err(invalid),
             });
@@ -69,11 +64,10 @@ impl Propose for Engine {
 
     async fn wait(&self, id: &str, unless_still: Option<Digest>) -> Result<Detail> {
         self.attempt(async {
-            let mut wakes = self.shared.presence.wakes().await?;
+            let mut wakes = self.shared.presence.wakes(&self.shared.store).await?;
             loop {
                 let (_, row) = self.read(id).await?;
-                let edited = unless_still.is_some_and(|digest| digest != row.proposal.digest);
-                if row.proposal.state != State::Pending || edited {
+                if !row.proposal.keeps_waiting(unless_still) {
                     return Ok(());
                 }
                 super::upkeep::pause(&mut wakes, row.proposal.lapses_at).await;
@@ -84,7 +78,13 @@ impl Propose for Engine {
     }
 
     async fn withdraw(&self, id: &str, why: &str) -> Result<Proposal> {
-        self.change(id, Command::Withdraw { why: clip(why, MAX_DETAIL_CHARS) }, None).await
+        self.attempt(async {
+            let locked = self.lock(id).await?;
+            self.expect_own_or_admin(&locked.row.proposal, "withdraw")?;
+            self.conclude(locked, Command::Withdraw { why: clip(why, MAX_DETAIL_CHARS) }, None)
+                .await
+        })
+        .await
     }
 
     async fn redeem(&self, id: &str, action: Action, hold: bool) -> Result<Proposal> {
@@ -97,6 +97,7 @@ impl Propose for Engine {
                 .action;
             let executor = self.session_if(hold).await?;
             let mut locked = self.lock(id).await?;
+            self.expect_own(&locked.row.proposal, "redeem")?;
             let approved = self.detail_of(&mut locked.tx, &locked.row).await?;
             let differences = mismatches(&approved.action, &presented);
             let command = Command::Redeem {
@@ -117,6 +118,7 @@ impl Propose for Engine {
         self.attempt(async {
             let Receipt { status, detail, exit_code, handle, mut results, goes_on } = receipt;
             let mut locked = self.lock(id).await?;
+            self.expect_own_or_admin(&locked.row.proposal, "report on")?;
             let mut outcome = Outcome {
                 detail: detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS)),
                 exit_code,
@@ -136,7 +138,7 @@ impl Propose for Engine {
                 && !goes_on
                 && matches!(proposal.state, State::Executing | State::Unknown);
             if let Some(undone) = proposal.source.recovers.clone().filter(|_| undoes) {
-                let mut row = find(&mut locked.tx, &undone).await?;
+                let mut row = find(&mut locked.tx, &undone, None).await?;
                 let mut next = row.proposal.clone();
                 // If another recovery got there first, this one's own result must still be recorded.
                 if let Ok(Some(event)) = next.apply(
@@ -172,7 +174,8 @@ impl Propose for Engine {
     async fn link(&self, id: &str, call: Digest) -> Result<()> {
         self.attempt(async {
             let Locked { mut tx, row, .. } = self.lock(id).await?;
-            tx.file_under(row.cursor.seq, [Lookup::Call(call)]).await?;
+            self.expect_own(&row.proposal, "name")?;
+            tx.file_under(row.cursor.seq, [Lookup::Call { token: self.token(), call }]);
             self.commit(tx).await
         })
         .await
@@ -181,9 +184,10 @@ impl Propose for Engine {
     async fn take(&self, call: Digest) -> Result<Option<Detail>> {
         let taken = self.attempt(async {
             let mut tx = self.shared.store.write().await?;
-            let [seq] = tx.look_up([Some(Lookup::Call(call))]).await?;
+            let name = Lookup::Call { token: self.token(), call };
+            let [seq] = tx.look_up([Some(name)]).await?;
             let Some(proposal) = self.settled(&mut tx, seq, now()).await? else { return Ok(None) };
-            tx.unfile(Lookup::Call(call)).await?;
+            tx.unfile(name).await?;
             self.commit(tx).await?;
             Ok(Some(proposal))
         });

@@ -16,7 +16,7 @@ use crate::model::secrets;
 use crate::model::submission::Submission;
 use crate::model::time::{Period, Time};
 use crate::queue::{Observation, Parcel, Result, now};
-use crate::store::{Lookup, Payload, Writer};
+use crate::store::{Payload, Writer};
 
 /// Longer than any read that could still be on its way.
 const REMEMBER_PLACES: Period = Period::minutes(60);
@@ -187,17 +187,8 @@ impl Engine {
         now: Time,
     ) -> Attempt<()> {
         let entry = &prepared.entry;
-        let Submission { action, key, origin, .. } = &entry.submission;
-        let (proposer, digest, action_type) =
-            (&*entry.proposer, action.digest(), action.type_name());
-        let [keyed, repeated, approved, rejected] = tx
-            .look_up([
-                key.as_deref().map(|key| Lookup::Key { proposer, key }),
-                Some(Lookup::RunAndAction { proposer, run: origin.run.as_deref(), digest }),
-                Some(Lookup::Approved { proposer, action_type }),
-                origin.run.as_deref().map(|run| Lookup::Rejected { proposer, run, action_type }),
-            ])
-            .await?;
+        let action = &entry.submission.action;
+        let [_, _, keyed, repeated, approved, rejected] = tx.look_up(prepared.lookups()).await?;
         let kin = Kin {
             same_key_and_action: None,
             just_rejected: self.just_rejected(tx, rejected, now).await?,
@@ -222,7 +213,7 @@ impl Engine {
         let decides = proposal.ticket.as_ref().is_some_and(|ticket| ticket.policy_decides);
         let payload = Payload { brief: Some(brief), ..prepared.payload() };
         record(tx, policy, proposal, &payload, decides && deliverable && !asked_again, now).await?;
-        Ok(())
+        Ok(tx.flush().await?)
     }
 
     /// Stores the briefs that have changed, such as when a check finishes.

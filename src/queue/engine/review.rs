@@ -1,9 +1,8 @@
 //! The reviewer's side of the engine.
 
 use async_trait::async_trait;
-use tokio::sync::OwnedMutexGuard;
 
-use super::{Attempt, Engine, off_thread, upkeep};
+use super::{Attempt, Engine, upkeep};
 use crate::card;
 use crate::model::Invalid;
 use crate::model::action::Action;
@@ -16,11 +15,10 @@ use crate::model::latency::{Report, Scope};
 use crate::model::lifecycle::Command;
 use crate::model::policy::{Case, Precedent, Verdict};
 use crate::model::proposal::Proposal;
+use crate::model::team::{Whose, token_name};
 use crate::model::time::Period;
-use crate::queue::search::Index;
 use crate::queue::{
-    Anchor, Cursor, Detail, Moment, Page, Preview, Query, Rejection, Result, Review, Totals,
-    Version, View, now,
+    Detail, Moment, Page, Preview, Query, Rejection, Result, Review, Totals, Version, View, now,
 };
 use crate::store::{Lookup, Payload, Row, Snapshot};
 
@@ -30,7 +28,7 @@ const MAX_MESSAGE_BYTES: usize = 4000;
 impl Review for Engine {
     async fn page(&self, query: &Query) -> Result<Page> {
         self.attempt(async {
-            let mut page = if query.filter.trim().is_empty() {
+            let mut page = if query.filter.trim().is_empty() && query.whose == Whose::All {
                 self.whole_page(query).await?
             } else {
                 self.filtered_page(query).await?
@@ -65,24 +63,6 @@ impl Review for Engine {
         self.attempt(self.index(view)).await.map(drop)
     }
 
-    async fn list(&self, view: View, after: Option<Cursor>) -> Result<Vec<Row>> {
-        self.attempt(async {
-            Ok(self.shared.store.read().await?.rows_after(view, after, 512).await?)
-        })
-        .await
-    }
-
-    async fn expand(&self, rows: &[Row]) -> Result<Vec<Detail>> {
-        self.attempt(async {
-            // Read again, because any of them may have been edited since.
-            let mut snapshot = self.shared.store.read().await?;
-            let rows =
-                snapshot.rows(&rows.iter().map(|row| row.cursor.seq).collect::<Vec<_>>()).await?;
-            self.details(&mut snapshot, rows).await
-        })
-        .await
-    }
-
     async fn proposal(&self, id: &str) -> Result<Proposal> {
         Ok(self.attempt(self.read(id)).await?.1.proposal)
     }
@@ -100,7 +80,7 @@ impl Review for Engine {
     }
 
     async fn latency(&self, scope: Scope) -> Result<Report> {
-        self.attempt(self.measure(scope)).await
+        self.attempt(self.measure(scope, |_| {})).await
     }
 
     async fn raw_opened(&self, id: &str) -> Result<Proposal> {
@@ -109,7 +89,7 @@ impl Review for Engine {
 
     async fn watch(&self, seen: Version) -> Result<Version> {
         self.attempt(async {
-            let mut wakes = self.shared.presence.wakes().await?;
+            let mut wakes = self.shared.presence.wakes(&self.shared.store).await?;
             loop {
                 let (mut snapshot, deadline) = self.sweep().await?;
                 let version = Version(snapshot.head().await?.event_seq);
@@ -124,13 +104,46 @@ impl Review for Engine {
     }
 
     async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal> {
-        let session = self.attempt(self.session()).await?;
-        self.change(id, Command::Claim { session, until: now() + lasts, take_over }, None).await
+        self.attempt(async {
+            let (session, locked) = (self.session().await?, self.lock_to_decide(id, false).await?);
+            let until = locked.now + lasts;
+            self.conclude(locked, Command::Claim { session, until, take_over }, None).await
+        })
+        .await
     }
 
     async fn release(&self, id: &str) -> Result<Proposal> {
         let session = self.attempt(self.session()).await?;
         self.change(id, Command::Release { session }, None).await
+    }
+
+    async fn colleagues(&self, id: &str) -> Result<Vec<String>> {
+        self.attempt(async {
+            let (mut snapshot, row) = self.read(id).await?;
+            self.colleagues_for(&mut snapshot, &row.proposal, now()).await
+        })
+        .await
+    }
+
+    async fn hand_over(&self, id: &str, to: &str, lasts: Period) -> Result<Proposal> {
+        let to = token_name(to)?;
+        self.attempt(async {
+            let mut locked = self.lock_to_decide(id, false).await?;
+            locked.row.proposal.expect_decidable(&self.actor, None)?;
+            let others =
+                self.colleagues_for(&mut locked.tx, &locked.row.proposal, locked.now).await?;
+            if !others.contains(&to) {
+                let who = if others.is_empty() {
+                    "nobody else".into()
+                } else {
+                    format!("only {}", others.join(", "))
+                };
+                return Err(Invalid(format!("it cannot go to {to}: {who} may decide it")).into());
+            }
+            let until = locked.now + lasts;
+            self.conclude(locked, Command::HandOver { to, until }, None).await
+        })
+        .await
     }
 
     async fn preview(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Preview> {
@@ -147,7 +160,7 @@ impl Review for Engine {
 
     async fn edit(&self, id: &str, seen: Digest, assignments: &[Assignment]) -> Result<Proposal> {
         self.attempt(async {
-            let mut locked = self.lock(id).await?;
+            let mut locked = self.lock_to_decide(id, false).await?;
             let (_, action, command) =
                 self.revise(&mut locked.tx, &locked.row, seen, assignments).await?;
             self.conclude(
@@ -162,10 +175,14 @@ impl Review for Engine {
 
     async fn approve(&self, id: &str, seen: Digest) -> Result<Proposal> {
         self.attempt(async {
-            let mut locked = self.lock(id).await?;
-            let Detail { blocker, checks, .. } =
+            let mut locked = self.lock_to_decide(id, false).await?;
+            let Detail { blocker, checks, team, .. } =
                 self.detail_of(&mut locked.tx, &locked.row).await?;
-            self.conclude(locked, Command::Approve { seen, blocker }, with_decision(checks, None))
+            let votes_needed = team.map(|team| team.approvals_needed);
+            let is_last =
+                votes_needed.is_none_or(|needed| locked.row.proposal.votes.len() + 1 >= needed);
+            let seen_checks = with_decision(checks, None).filter(|_| is_last);
+            self.conclude(locked, Command::Approve { seen, blocker, votes_needed }, seen_checks)
                 .await
         })
         .await
@@ -186,7 +203,7 @@ impl Review for Engine {
             .into());
         }
         self.attempt(async {
-            let mut locked = self.lock(id).await?;
+            let mut locked = self.lock_to_decide(id, true).await?;
             let (mut blocker, mut checks) = (None, Vec::new());
             // Otherwise its contents are not needed, and a rejection goes through even if they are damaged.
             if locked.row.proposal.ticket.is_some()
@@ -214,64 +231,6 @@ fn with_decision(mut checks_seen: Vec<Check>, note: Option<String>) -> Option<Pa
 }
 
 impl Engine {
-    async fn whole_page(&self, query: &Query) -> Attempt<Page> {
-        let (mut snapshot, _) = self.sweep().await?;
-        let total = snapshot.head().await?.total(query.view);
-        let anchor = match query.anchor {
-            Anchor::Index(index) => index,
-            Anchor::Row(cursor) => snapshot.rank(query.view, cursor).await?,
-        };
-        let page = Page::around(anchor, total, query.reach);
-        Ok(Page {
-            rows: snapshot.rows_at(query.view, page.offset, page.length(query.reach)).await?,
-            ..page
-        })
-    }
-
-    async fn filtered_page(&self, query: &Query) -> Attempt<Page> {
-        let ((mut snapshot, index), filter) = (self.index(query.view).await?, query.filter.clone());
-        let (matches, loose) = off_thread(move || index.matching(&filter)).await?;
-        let anchor = match query.anchor {
-            Anchor::Index(index) => index,
-            Anchor::Row(cursor) => matches.partition_point(|other| *other < cursor),
-        };
-        let page = Page::around(anchor, matches.len(), query.reach);
-        let seqs: Vec<_> = matches
-            .iter()
-            .skip(page.offset)
-            .take(page.length(query.reach))
-            .map(|cursor| cursor.seq)
-            .collect();
-        Ok(Page { rows: snapshot.rows(&seqs).await?, loose, ..page })
-    }
-
-    /// The view's index, and a snapshot that it agrees with.
-    async fn index(&self, view: View) -> Attempt<(Snapshot, OwnedMutexGuard<Index>)> {
-        const CHEAPER_TO_RELOAD: i64 = 5000;
-        let index = if view == View::Pending {
-            &self.shared.pending_index
-        } else {
-            &self.shared.history_index
-        };
-        let mut index = index.clone().lock_owned().await;
-        let (mut snapshot, _) = self.sweep().await?;
-        let latest = snapshot.head().await?.event_seq;
-        if index.as_of == Some(latest) {
-            return Ok((snapshot, index));
-        }
-        let since = index.as_of.filter(|known| latest - known < CHEAPER_TO_RELOAD);
-        let listing = snapshot.listing(view, since).await?;
-        let changed = match since {
-            Some(event) => Some(snapshot.changed_after(event).await?),
-            None => None,
-        };
-        let index = off_thread(move || {
-            index.update(changed, &listing, latest);
-            index
-        });
-        Ok((snapshot, index.await?))
-    }
-
     /// The action before and after an edit, and the command that makes it.
     async fn revise(
         &self,

@@ -2,7 +2,8 @@
 
 use tokio::sync::watch;
 
-use super::{Attempt, Engine};
+use super::{Attempt, Engine, settle_by};
+use crate::model::proposal::Session;
 use crate::model::time::{Period, Time};
 use crate::queue::now;
 use crate::store::Snapshot;
@@ -21,33 +22,40 @@ impl Engine {
         // Every list and watch passes here, so a policy that breaks does not go unnoticed.
         self.shared.policy.current()?;
         let mut snapshot = self.shared.store.read().await?;
-        let (deadline, mut ended) = snapshot.commitments().await?;
+        let deadline = snapshot.next_deadline().await?;
+        // A server has thousands of holders, and looks for them by itself.
+        let mut ended = if self.role.is_some() { Vec::new() } else { snapshot.holders().await? };
         let look_again = (!ended.is_empty()).then(|| now() + LOOK_FOR_PROCESSES);
         ended.retain(|session| !self.shared.presence.is_alive(session));
         if ended.is_empty() && deadline.is_none_or(|deadline| deadline > now()) {
             return Ok((snapshot, deadline.into_iter().chain(look_again).min()));
         }
         drop(snapshot);
+        self.record_lapses(&ended[..ended.len().min(BATCH)]).await?;
+        Ok((self.shared.store.read().await?, Some(now())))
+    }
+
+    /// One batch of what is past a deadline, and one of what each ended session held.
+    pub(super) async fn record_lapses(&self, ended: &[Session]) -> Attempt<()> {
         let mut tx = self.shared.store.write().await?;
         let now = now();
-        for session in ended
-            .iter()
-            .take(BATCH)
-            .map(Some)
-            .chain(ended.is_empty().then_some(None))
-            .collect::<Vec<_>>()
-        {
-            for mut row in tx.lapsed(now, session, BATCH).await? {
-                self.settle(&mut tx, &mut row, now).await?;
+        let is_alive =
+            |session: &Session| !ended.contains(session) && self.shared.presence.is_alive(session);
+        for session in [None].into_iter().chain(ended.iter().map(Some)).collect::<Vec<_>>() {
+            let rows = match session {
+                None => tx.past_deadline(now, BATCH).await?,
+                Some(session) => tx.held_by(session, BATCH).await?,
+            };
+            for mut row in rows {
+                settle_by(&mut tx, &mut row, now, &is_alive).await?;
             }
         }
-        self.commit(tx).await?;
-        Ok((self.shared.store.read().await?, Some(now)))
+        self.commit(tx).await
     }
 }
 
 /// Returns at a wake-up or the deadline, or sooner.
-pub(super) async fn pause(wakes: &mut watch::Receiver<()>, deadline: Option<Time>) {
+pub async fn pause(wakes: &mut watch::Receiver<()>, deadline: Option<Time>) {
     let longest = deadline.map_or(LONGEST_PAUSE, |deadline| (deadline - now()).min(LONGEST_PAUSE));
     tokio::select! {
         Ok(()) = wakes.changed() => {}

@@ -20,6 +20,8 @@ CREATE TABLE proposals (
     -- The order within the queue (when it is due) or the history (latest change first).
     place BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
+    -- The name of the token that proposed it.
+    token TEXT,
     deadline BIGINT,
     waiter TEXT,
     claimer TEXT,
@@ -31,8 +33,6 @@ CREATE TABLE proposals (
     summary TEXT NOT NULL,
     record BLOB NOT NULL
 );
--- Holds `summary` so that the filter loads from the index alone, already in order.
-CREATE INDEX proposals_listed ON proposals (pending, place, seq, summary);
 CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
 CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
@@ -103,20 +103,32 @@ CREATE TABLE laps (
     laps BLOB NOT NULL
 );
 
--- The chain only grows. Contents never change, and go only once their purge is in the chain.
-CREATE TRIGGER events_stay BEFORE DELETE ON events
-BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
-CREATE TRIGGER events_keep BEFORE UPDATE ON events
-BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
-CREATE TRIGGER events_follow BEFORE INSERT ON events WHEN new.seq <= (SELECT event_seq FROM head)
-BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
-CREATE TRIGGER bodies_keep BEFORE UPDATE ON bodies
-BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
-CREATE TRIGGER payloads_keep BEFORE UPDATE ON payloads
-BEGIN SELECT RAISE(ABORT, 'the audit chain only grows'); END;
 CREATE VIEW purged_events AS SELECT e.seq FROM events e
     JOIN events purge ON purge.proposal = e.proposal AND purge.name = 'purged' AND purge.seq > e.seq;
-CREATE TRIGGER bodies_stay BEFORE DELETE ON bodies WHEN NOT EXISTS (SELECT 1 FROM purged_events WHERE seq = old.event)
-BEGIN SELECT RAISE(ABORT, 'contents go only by a logged purge'); END;
-CREATE TRIGGER payloads_stay BEFORE DELETE ON payloads WHEN NOT EXISTS (SELECT 1 FROM purged_events WHERE seq = old.event)
-BEGIN SELECT RAISE(ABORT, 'contents go only by a logged purge'); END;
+
+-- `hash` is the SHA-256 of a token's secret, which is random and so cannot be guessed from it.
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    record BLOB NOT NULL
+);
+
+-- Each running server's latest word on the sessions that it hears from, and its backends.
+CREATE TABLE servers (
+    name TEXT PRIMARY KEY,
+    holds_until BIGINT NOT NULL,
+    report BLOB NOT NULL
+);
+
+-- One row: the server that mirrors backends and sends notices.
+CREATE TABLE leader (
+    server TEXT NOT NULL,
+    holds_until BIGINT NOT NULL
+);
+INSERT INTO leader VALUES ('', 0);
+
+-- The last event that each webhook has been told of.
+CREATE TABLE webhooks (
+    name TEXT PRIMARY KEY,
+    event BIGINT NOT NULL
+);

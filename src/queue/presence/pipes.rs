@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 
 use crate::model::proposal::Session;
 
-pub struct Presence {
+pub struct Pipes {
     folder: PathBuf,
     own: OnceCell<Pipe>,
 }
@@ -28,7 +28,7 @@ struct Pipe {
     listener: JoinHandle<()>,
 }
 
-impl Presence {
+impl Pipes {
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, own: OnceCell::new() }
     }
@@ -38,11 +38,9 @@ impl Presence {
         Ok(self.pipe().await?.session.clone())
     }
 
-    /// Changes whenever any process wakes the others, from now on.
+    /// Changes whenever any process wakes the others.
     pub async fn wakes(&self) -> io::Result<watch::Receiver<()>> {
-        let mut wakes = self.pipe().await?.wakes.clone();
-        wakes.mark_unchanged();
-        Ok(wakes)
+        Ok(self.pipe().await?.wakes.clone())
     }
 
     pub fn is_alive(&self, session: &Session) -> bool {

@@ -1,4 +1,4 @@
-//! Decisions, edits and redeeming, as a user's own executor meets them.
+//! The one behaviour suite: it runs on the local queue, and through a server on each database.
 
 use serde_json::{Value, json};
 use yeanay::model::digest::Digest;
@@ -11,7 +11,6 @@ fn refund(amount: u32) -> Value {
     json!({"action": action, "origin": {"agent": "support", "run": "run-1"}})
 }
 
-#[test]
 fn the_digest_is_rfc_8785_of_the_action_with_its_defaults() {
     let proposal = Home::with_example_policy().propose(&refund(80));
     let mut expected = refund(80)["action"].take();
@@ -23,7 +22,6 @@ fn the_digest_is_rfc_8785_of_the_action_with_its_defaults() {
     );
 }
 
-#[test]
 fn an_approval_is_used_once_and_only_for_what_was_approved() {
     let home = Home::with_example_policy();
     let (proposal, action) = (home.propose(&refund(80)), &refund(80)["action"]);
@@ -42,19 +40,19 @@ fn an_approval_is_used_once_and_only_for_what_was_approved() {
     home.redeem(&proposal, action).expect(3, "has no approval to use: stale");
 }
 
-#[test]
-fn approving_needs_a_terminal_and_the_current_digest() {
+fn approving_needs_the_current_digest_and_locally_a_terminal() {
     let home = Home::new();
     let proposal = home.propose(&call(json!({"n": 1})));
-    home.run(&["approve", text(&proposal["id"]), "--digest", text(&proposal["digest"])])
-        .expect(3, "needs a terminal");
+    if !home.is_served() {
+        home.run(&["approve", text(&proposal["id"]), "--digest", text(&proposal["digest"])])
+            .expect(3, "needs a terminal");
+    }
     let edited = home.edit(&proposal, "/n=2").json();
     home.approve(&proposal).expect(3, "not the digest you saw");
     assert_eq!(home.show(&proposal)["state"], "pending");
     home.approve(&edited).expect(0, "approved");
 }
 
-#[test]
 fn a_rejection_gives_the_agent_its_reason_and_message_but_never_the_note() {
     let home = Home::new();
     home.write("proposal.json", call(json!({})).to_string());
@@ -93,7 +91,6 @@ fn a_rejection_gives_the_agent_its_reason_and_message_but_never_the_note() {
     home.console(&["review", id]).wait_for("ask ops (private)");
 }
 
-#[test]
 fn an_edit_keeps_types_and_touches_nothing_else() {
     let home = Home::new();
     let proposal =
@@ -109,7 +106,6 @@ fn an_edit_keeps_types_and_touches_nothing_else() {
     assert_eq!(home.show(&proposal)["digest"], edited["digest"]);
 }
 
-#[test]
 fn policy_bounds_an_edit_and_an_edit_never_approves() {
     let home = Home::with_example_policy();
     home.approve(&home.propose(&refund(60))).expect(0, "");
@@ -120,11 +116,11 @@ fn policy_bounds_an_edit_and_an_edit_never_approves() {
     home.edit(&proposal, "/amount=5000")
         .expect(2, "policy refuses this, because amount 5000 is above 2000");
     let large = home.edit(&proposal, "/amount=600").json();
-    home.approve(&large).expect(3, "needs a second reviewer");
+    home.approve(&large).expect(if home.is_served() { 0 } else { 3 }, "a second reviewer");
+    assert_eq!(home.show(&large)["state"], "pending");
     assert_eq!(home.edit(&large, "/amount=10").json()["state"], "pending");
 }
 
-#[test]
 fn the_result_names_an_edit_and_a_repeat_links_to_it() {
     let home = Home::with_policy("actions: {payment.refund: {mode: auto, review_if: [first_use]}}");
     home.write("refund.json", refund(90).to_string());
@@ -146,7 +142,6 @@ fn the_result_names_an_edit_and_a_repeat_links_to_it() {
     )));
 }
 
-#[test]
 fn retries_by_key() {
     let home = Home::new();
     let keyed = |n: u32, agent: &str| {
@@ -154,7 +149,8 @@ fn retries_by_key() {
     };
     let first = keyed(1, "a");
     assert_eq!(keyed(1, "a")["id"], first["id"]);
-    assert_ne!(keyed(1, "another")["id"], first["id"]);
+    // On a server, the proposer is the token, whatever the agent calls itself.
+    assert_eq!(keyed(1, "another")["id"] == first["id"], home.is_served());
     home.edit(&first, "/n=2").expect(0, "");
     assert_eq!(
         [&keyed(1, "a")["id"], &keyed(2, "a")["id"]],
@@ -180,7 +176,6 @@ fn retries_by_key() {
     );
 }
 
-#[test]
 fn expiry_needs_no_process_and_grants_nothing() {
     let home = Home::with_policy(
         "actions: {demo.call: {expires_in: 2s}, brief: {mode: auto, grant_lasts: 100ms}}",
@@ -199,7 +194,6 @@ fn expiry_needs_no_process_and_grants_nothing() {
     assert!(home.list(&["--all"]).iter().map(|proposal| &proposal["state"]).eq(["expired"; 2]));
 }
 
-#[test]
 fn the_automatic_limit_holds_whatever_an_agent_calls_itself() {
     let home = Home::with_policy(
         "actions: {payment.refund: {mode: auto, auto_limit: {sum: {field: /amount, max: 100}, per: 1h}}}",
@@ -211,7 +205,6 @@ fn the_automatic_limit_holds_whatever_an_agent_calls_itself() {
     assert!(answers.iter().map(|answer| &answer["state"]).eq(["approved", "approved", "pending"]));
 }
 
-#[test]
 fn a_tightened_policy_stops_what_is_pending_or_approved() {
     let home = Home::new();
     let [pending, approved] = [1, 2].map(|n| home.propose(&call(json!({"n": n}))));
@@ -221,4 +214,136 @@ fn a_tightened_policy_stops_what_is_pending_or_approved() {
     home.write("policy.yaml", "actions: {demo.call: {mode: forbidden}}");
     console.press("a", "1 Approve this action").press("1", "policy now refuses it");
     home.redeem(&approved, &approved["action"]).expect(3, "policy now refuses it");
+}
+
+fn a_gate_runs_the_edited_command_once_and_records_its_result() {
+    let home = Home::new();
+    let args = ["run", "--key", "k", "--", "sh", "-c", "echo first >> ran"];
+    let (gate, proposal) = (home.spawn(&args), home.pending());
+    home.approve(&home.edit(&proposal, r#"/argv/2="echo second >> ran; exit 7""#).json())
+        .expect(0, "");
+    gate.finish().expect(7, "the reviewer edited the command");
+    assert_eq!(home.show(&proposal)["outcome"]["exit_code"], 7);
+    home.run(&args).expect(125, "has used its approval");
+    assert_eq!(home.read("ran"), "second\n");
+}
+
+fn a_killed_gate_takes_its_proposal_with_it() {
+    let home = Home::new();
+    let (gate, proposal) = (home.spawn(&["run", "--", "touch", "ran"]), home.pending());
+    drop(gate);
+    home.wait_for_state(&proposal, "withdrawn");
+
+    let (gate, proposal) = (home.spawn(&["run", "--", "sh", "-c", "read never"]), home.pending());
+    home.approve(&proposal).expect(0, "");
+    home.wait_for_state(&proposal, "executing");
+    drop(gate);
+    home.wait_for_state(&proposal, "unknown");
+}
+
+fn of_racing_decisions_and_redeems_one_wins() {
+    let home = Home::new();
+    let proposal = home.propose(&call(json!({})));
+    let id = text(&proposal["id"]);
+    let (mut approving, rejecting) =
+        (home.start_approving(&proposal), home.spawn(&["reject", id, "--reason", "unsafe_timing"]));
+    let mut codes = [approving.exit_code() as i32, rejecting.finish().code];
+    codes.sort();
+    assert_eq!(codes, [0, 3]);
+
+    let proposal = home.propose(&call(json!({"n": 1})));
+    home.approve(&proposal).expect(0, "");
+    home.write("action.json", proposal["action"].to_string());
+    let racers = [(); 6].map(|()| home.spawn(&["redeem", text(&proposal["id"]), "action.json"]));
+    assert_eq!(
+        racers.into_iter().map(|racer| racer.finish().code).filter(|code| *code == 0).count(),
+        1
+    );
+}
+
+fn a_console_filters_claims_and_decides() {
+    let home = Home::new();
+    let console = home.console(&[]);
+    console.wait_for("Nothing is waiting");
+    let lines = (0..60).map(|n| format!("{}\n", call(json!({"host": format!("node{n}x")}))));
+    home.run_with(&["propose", "-"], lines.collect::<String>()).expect(0, "");
+    console.wait_for("60 pending");
+    console
+        .press("G", "60 of 60")
+        .press("/node42x", "1 match")
+        .press("\r", "Open")
+        .press("\r", "a Approve");
+    console.wait_for("· you");
+    console.press("a", "1 Approve this action").press("1", "59 pending");
+    let decided = home.list(&["--all"]).pop().unwrap();
+    assert_eq!(
+        (&decided["action"]["params"]["host"], &decided["decision"]["by"]),
+        (&json!("node42x"), &json!("reviewer-1"))
+    );
+}
+
+fn large_and_odd_actions_come_back_whole() {
+    let home = Home::new();
+    let params =
+        json!({"nul\0": "\0\u{202e}", "big": "é".repeat(400_000), "id": u64::MAX, "ratio": 0.1});
+    let mut proposal = call(params.clone());
+    proposal["action"]["target"] = json!({"system": "a\0\tb", "environment": "ü".repeat(128)});
+    proposal["key"] = "\0".into();
+    assert_eq!(home.show(&home.propose(&proposal))["action"]["params"], params);
+    let nested = |depth: usize| {
+        format!(
+            r#"{{"action":{{"type":"t","params":{{"a":{}{}}}}}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
+    home.run_with(&["propose", "-"], nested(61)).expect(0, "pending");
+    home.run_with(&["propose", "-"], nested(62)).expect(2, "nested more than 64 deep");
+    home.run(&["show", "zzzzzzzzzzzz"]).expect(2, "no proposal has an id");
+}
+
+fn the_record_adds_up_verifies_and_can_be_purged() {
+    let home = Home::with_policy("actions: {quick: {mode: auto}}");
+    let quick = format!("{}\n", json!({"action": {"type": "quick", "params": {}}})).repeat(300);
+    home.run_with(&["propose", "-"], quick).expect(0, "approved");
+    let secret = json!({"headers": {"Authorization": "Bearer TESTVALUE"}, "what": "PERSONAL"});
+    let proposal = home.propose(&call(secret));
+    let id = text(&proposal["id"]);
+    home.run(&["reject", id, "--reason", "wrong_target"]).expect(0, "");
+    let classes = &home.run(&["stats", "--json"]).json()["classes"];
+    assert_eq!(
+        [&classes[0]["denied"], &classes[0]["total_time"]["count"], &classes[1]["auto"]],
+        [1, 1, 300]
+    );
+    home.run(&["stats", "--class", "demo.call"]).expect(0, id);
+    let export = home.run(&["audit", "export"]).expect(0, "PERSONAL").stdout;
+    assert!(!export.contains("TESTVALUE"));
+
+    home.run(&["audit", "purge", id]).expect(0, "Erased");
+    home.run(&["audit", "show", id]).expect(0, "rejected it (wrong_target)");
+    home.write("end", home.run(&["audit", "checkpoint"]).expect(0, "").stdout);
+    home.run(&["audit", "verify", "--checkpoint", "end"]).expect(0, "The chain is whole");
+    let export = home.run(&["audit", "export"]).stdout;
+    assert!(!export.contains("PERSONAL"));
+    home.run_with(&["audit", "verify", "-"], export).expect(0, "erased by logged purges");
+}
+
+crate::in_every_setup! {
+    the_digest_is_rfc_8785_of_the_action_with_its_defaults,
+    an_approval_is_used_once_and_only_for_what_was_approved,
+    approving_needs_the_current_digest_and_locally_a_terminal,
+    a_rejection_gives_the_agent_its_reason_and_message_but_never_the_note,
+    an_edit_keeps_types_and_touches_nothing_else,
+    policy_bounds_an_edit_and_an_edit_never_approves,
+    the_result_names_an_edit_and_a_repeat_links_to_it,
+    retries_by_key,
+    expiry_needs_no_process_and_grants_nothing,
+    the_automatic_limit_holds_whatever_an_agent_calls_itself,
+    a_tightened_policy_stops_what_is_pending_or_approved,
+    a_gate_runs_the_edited_command_once_and_records_its_result,
+    a_killed_gate_takes_its_proposal_with_it,
+    of_racing_decisions_and_redeems_one_wins,
+    a_console_filters_claims_and_decides,
+    large_and_odd_actions_come_back_whole,
+    the_record_adds_up_verifies_and_can_be_purged,
 }

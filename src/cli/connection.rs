@@ -1,0 +1,141 @@
+//! Which queue a command works on: the local one, or a server's. It never falls back from one to the other.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::home::{Home, unreadable, user, variable};
+use crate::model::Invalid;
+use crate::net;
+use crate::queue::{Client, Credential, Engine, Error, Member, Merged, Queue, Review as _};
+
+pub const URL: &str = "YEANAY_URL";
+pub const TOKEN: &str = "YEANAY_TOKEN";
+
+/// A server that was named in place of the local queue.
+pub struct Named {
+    pub url: String,
+    pub token_file: Option<PathBuf>,
+    /// A gate that an agent starts must not reach for a person's token in the keyring.
+    pub may_use_login: bool,
+}
+
+#[derive(Clone)]
+pub enum Connection {
+    Local(Engine),
+    /// With whether its token is a person's stored login, which any of their processes can use.
+    Server(Client, bool),
+}
+
+impl Connection {
+    pub fn queue(&self) -> &dyn Queue {
+        match self {
+            Self::Local(engine) => engine,
+            Self::Server(client, _) => client,
+        }
+    }
+
+    pub fn member(&self) -> Member {
+        match self {
+            Self::Local(engine) => Member { queue: Arc::new(engine.clone()), server: None },
+            Self::Server(client, _) => client.clone().into(),
+        }
+    }
+
+    /// Whether an agent that shares this user's account could be the one who is deciding.
+    pub fn is_ambient(&self) -> bool {
+        !matches!(self, Self::Server(_, false))
+    }
+
+    /// Refuses a token that can decide, for a gate that an agent starts.
+    pub async fn expect_harmless(&self) -> Result<()> {
+        if let Self::Server(client, _) = self {
+            client.call("", &crate::queue::api::GetStatus {}).await?.token.expect_harmless()?;
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        if let Self::Local(engine) = self {
+            engine.close().await;
+        }
+    }
+}
+
+impl Home {
+    pub async fn open_queue(&self) -> Result<Connection> {
+        Ok(match self.named_server()? {
+            Some(server) => server,
+            None => Connection::Local(self.open_local().await?),
+        })
+    }
+
+    pub async fn open_local(&self) -> Result<Engine> {
+        Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
+    }
+
+    pub fn named_server(&self) -> Result<Option<Connection>> {
+        let Some(named) = &self.server else { return Ok(None) };
+        let at_url = |Invalid(problem)| Invalid(format!("the server in {URL} or --url: {problem}"));
+        let url = net::web_address(&named.url).map_err(at_url)?;
+        if let Some(token) = named.token()? {
+            let credential: Credential = Arc::new(move || Ok(token.clone()));
+            return Ok(Some(Connection::Server(
+                Client::new(None, url, credential).map_err(at_url)?,
+                false,
+            )));
+        }
+        let servers = if named.may_use_login { self.config()?.servers()? } else { Vec::new() };
+        let known = servers.into_iter().find(|server| *server.url() == url).ok_or_else(|| {
+            Invalid(format!("{URL} or --url names a server, and there is no token for it; set {TOKEN}, or add it with `yeanay backend add` and log in"))
+        })?;
+        Ok(Some(Connection::Server(known, true)))
+    }
+
+    /// The servers in `config.toml`, which join the local queue.
+    pub fn other_servers(&self, connection: &Connection) -> Result<Vec<Client>, Invalid> {
+        match connection {
+            Connection::Local(_) => self.config()?.servers(),
+            Connection::Server(..) => Ok(Vec::new()),
+        }
+    }
+
+    /// The queue that has a proposal, among this one and those that join it.
+    pub async fn locate(&self, connection: &Connection, id: &str) -> Result<Connection> {
+        let Connection::Local(local) = connection else { return Ok(connection.clone()) };
+        let is_here = match local.proposal(id).await {
+            Ok(proposal) => proposal.id == id,
+            Err(Error::NotFound(_)) => false,
+            Err(error) => return Err(error.into()),
+        };
+        let servers = if is_here { Vec::new() } else { self.other_servers(connection)? };
+        let all = Merged::new(
+            [connection.member()]
+                .into_iter()
+                .chain(servers.into_iter().map(Member::from))
+                .collect(),
+        );
+        let server = all.locate(id).await?.0.server.clone();
+        Ok(server.map_or(connection.clone(), |server| Connection::Server(server, true)))
+    }
+}
+
+impl Named {
+    pub fn from_environment(may_use_login: bool) -> Option<Self> {
+        Some(Self {
+            url: variable(URL)?.to_string_lossy().into_owned(),
+            token_file: None,
+            may_use_login,
+        })
+    }
+
+    pub fn token(&self) -> Result<Option<String>, Invalid> {
+        match &self.token_file {
+            Some(path) => {
+                std::fs::read_to_string(path).map(Some).map_err(|error| unreadable(path, &error))
+            }
+            None => Ok(variable(TOKEN).map(|token| token.to_string_lossy().into_owned())),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! `yeanay serve` and `yeanay backup`.
+
+use std::io::{self, Write as _};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use rustix::process::{Resource, Rlimit, Signal};
+use serde_json::json;
+
+use super::args::{Database, Serve};
+use super::config::ConfigFile;
+use super::home::{Home, user};
+use super::mirroring::Mirroring;
+use super::output::Exit;
+use crate::model::Invalid;
+use crate::queue::Engine;
+use crate::server::{Listener, Server, Tls, log};
+use crate::signals::Endings;
+
+pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
+    let Serve { listen, tls_cert, tls_key, behind_proxy, database } = options;
+    let tls = tls_cert
+        .zip(tls_key)
+        .map(|(certificate, key)| Tls::read(&certificate, &key))
+        .transpose()?;
+    if tls.is_none() && !behind_proxy && !listen.ip().is_loopback() {
+        return Err(Invalid(format!(
+            "on {listen}, tokens and actions would cross the network unencrypted; give --tls-cert and --tls-key, or --behind-proxy if a proxy provides TLS"
+        ))
+        .into());
+    }
+    let (config, mut endings) = (home.config()?, Endings::listen()?);
+    let engine = open_database(home, &database).await?;
+    let webhooks = home.config_file().webhooks(&engine.policy()?.group_names())?;
+    // Each waiting agent is a connection.
+    let files = rustix::process::getrlimit(Resource::Nofile);
+    let _ =
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let listener =
+        Listener::bind(listen, tls).with_context(|| format!("{listen} cannot be listened on"))?;
+    let server = Server::new(&engine, config.server).await?;
+    let (kind, policy) =
+        (if database.url.is_some() { "postgresql" } else { "sqlite" }, engine.policy()?.digest());
+    log::info(
+        "listening",
+        json!({"url": listener.url()?, "database": kind, "policy": policy, "program": crate::model::PROGRAM}),
+    );
+
+    let signals = async {
+        while endings.next().await == Signal::HUP {
+            server.reload_policy();
+        }
+        log::info("stopping", json!({}));
+        server.stop();
+        Ok(())
+    };
+    let leading = tokio::spawn(lead(server.clone(), home.config_file()));
+    let serving = server.run(vec![listener], webhooks);
+    let served = tokio::try_join!(serving, signals);
+    server.stop();
+    let _ = leading.await;
+    server.resign().await;
+    engine.close().await;
+    log::flush();
+    served?;
+    Ok(Exit::DONE)
+}
+
+/// Mirrors the backends and keeps to the retention, whenever this is the server that leads.
+async fn lead(server: Arc<Server>, file: ConfigFile) {
+    let mut leads = server.leads.subscribe();
+    loop {
+        tokio::select! {
+            biased;
+            () = server.stopped() => return,
+            _ = leads.wait_for(|leads| *leads) => {}
+        }
+        let config = match file.read() {
+            Ok(config) => config,
+            Err(problem) => {
+                server.trouble("config", Some(format!("backends are not mirrored: {problem}")));
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                continue;
+            }
+        };
+        server.trouble("config", None);
+        let mut mirroring = Mirroring::start(file.clone(), config, server.engine.clone());
+        let report = async {
+            loop {
+                server.own_backends.send_replace(mirroring.health.borrow_and_update().clone());
+                if mirroring.health.changed().await.is_err() {
+                    std::future::pending::<()>().await;
+                }
+            }
+        };
+        tokio::select! {
+            () = report => {}
+            () = server.stopped() => {}
+            _ = leads.wait_for(|leads| !*leads) => {}
+        }
+        mirroring.finish().await;
+    }
+}
+
+/// The database itself, and never a server that the environment names.
+pub async fn open_database(home: &Home, database: &Database) -> Result<Engine> {
+    let policy = home.policy()?.pinned();
+    Ok(match &database.url {
+        Some(url) => Engine::connect(url.parse()?, policy, &user()).await?,
+        None => Engine::open(&home.data, policy, &user()).await?,
+    })
+}
+
+pub async fn back_up(home: &Home, path: &Path) -> Result<Exit> {
+    let problem = if home.server.is_some() {
+        Some("a backup is made on the server's own host, with YEANAY_URL unset".to_owned())
+    } else if super::home::variable("YEANAY_DATABASE").is_some() {
+        Some("YEANAY_DATABASE is set; back PostgreSQL up with pg_dump".to_owned())
+    } else if !home.data.join("queue.db").exists() {
+        Some(format!("there is no queue in {}; check YEANAY_HOME", home.data.display()))
+    } else {
+        path.exists().then(|| format!("{} exists; name a new file", path.display()))
+    };
+    problem.map_or(Ok(()), |problem| Err(Invalid(problem)))?;
+    let engine = home.open_local().await?;
+    let made = engine.back_up(path).await;
+    engine.close().await;
+    made.with_context(|| format!("{} was not written", path.display()))?;
+    writeln!(
+        io::stdout(),
+        "Saved the queue to {}. It holds every action and note, so keep it private.",
+        path.display()
+    )?;
+    Ok(Exit::DONE)
+}
