@@ -37,6 +37,17 @@ debian_tool() {
   apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
 }
 
+# PACKAGE…: their programs without installing them, which would start their services.
+debian_unpacked() {
+  local folder="$tools/debian-$1"
+  if [ ! -e "$folder/ready" ]; then
+    mkdir -p "$folder"
+    [ "$(id -u)" != 0 ] || apt-get update -qq
+    (cd "$folder" && apt-get download -qq "$@" 2>/dev/null && for package in *.deb; do dpkg --extract "$package" .; done && touch ready)
+  fi
+  PATH="$folder/usr/bin:$folder/usr/sbin:$PATH"
+}
+
 # Runs a suite with a folder of its own, and ends the servers that it started.
 in_scratch() {
   scratch=$(mktemp -d) servers=()

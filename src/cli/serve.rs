@@ -40,13 +40,6 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
     let listener =
         Listener::bind(listen, tls).with_context(|| format!("{listen} cannot be listened on"))?;
     let server = Server::new(&engine, config.server).await?;
-    let (kind, policy) =
-        (if database.url.is_some() { "postgresql" } else { "sqlite" }, engine.policy()?.digest());
-    log::info(
-        "listening",
-        json!({"url": listener.url()?, "database": kind, "policy": policy, "program": crate::model::PROGRAM}),
-    );
-
     let signals = async {
         while endings.next().await == Signal::HUP {
             server.reload_policy();

@@ -88,9 +88,13 @@ impl Server {
 
     /// The database is asked every time, so a revocation holds on every server at once.
     async fn recognise(&self, secret: &str) -> Outcome<Token> {
+        let away = || Cause::Unavailable.saying("its database is not answering");
+        if self.feed.latest.borrow().is_down {
+            return Err(away());
+        }
         let token = self.engine.token_with(secret).await.map_err(|error| {
             self.trouble("database", Some(error.to_string()));
-            Cause::Unavailable.saying("its database is not answering")
+            away()
         })?;
         let token = token.ok_or_else(|| {
             Cause::Unauthorized.saying("this server does not know the token; ask its admin for one")

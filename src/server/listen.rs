@@ -63,12 +63,9 @@ impl Listener {
         Ok(Self { socket: socket.listen(4096)?, tls })
     }
 
-    pub fn url(&self) -> io::Result<String> {
-        Ok(format!(
-            "http{}://{}",
-            if self.tls.is_some() { "s" } else { "" },
-            self.socket.local_addr()?
-        ))
+    pub fn url(&self) -> Option<String> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        self.socket.local_addr().ok().map(|address| format!("{scheme}://{address}"))
     }
 
     pub(super) async fn serve(self, router: Router, mut stopping: watch::Receiver<bool>) {

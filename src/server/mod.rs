@@ -103,6 +103,13 @@ impl Server {
             self.engine.advance_webhook(&webhook.name, 0).await?;
             senders.spawn(self.clone().send_notices(webhook));
         }
+        for listener in &listeners {
+            let policy = self.engine.policy()?.digest();
+            log::info(
+                "listening",
+                json!({"url": listener.url(), "policy": policy, "program": crate::model::PROGRAM}),
+            );
+        }
         chores.spawn(self.clone().keep_beating());
         let router = handlers::routes().into_router(self.clone());
         let serving = listeners

@@ -132,7 +132,9 @@ impl Routes {
         let (document, fine) =
             (Arc::new(self.document.finish()), || or_problem(json(&json!({"ok": true}))));
         let ready = move |State(server): State<Arc<Server>>| async move {
-            let is_ready = server.engine.last_event().await.is_ok() && !*server.stopping.borrow();
+            let is_ready = !server.feed.latest.borrow().is_down
+                && !*server.stopping.borrow()
+                && server.engine.last_event().await.is_ok();
             if is_ready {
                 fine()
             } else {

@@ -16,10 +16,11 @@ mod measure;
 mod queue;
 #[path = "../support/mod.rs"]
 mod support;
+mod team;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 11] = [
         ("queue", queue::long_queue),
         ("wake", queue::wake_ups),
         ("patch", cards::long_patch),
@@ -28,6 +29,9 @@ fn main() {
         ("gates", gates::hook_and_proxy),
         ("stats", history::statistics),
         ("audit", history::verification),
+        ("intake", team::intake),
+        ("delivery", team::delivery),
+        ("crowd", team::crowd),
     ];
     println!("| Work | yeanay | Peer | Peer ÷ yeanay |\n|---|---|---|---|");
     for (_, run) in groups

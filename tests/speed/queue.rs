@@ -10,7 +10,7 @@ use crate::support::{Home, Terminal};
 
 const PENDING: usize = 100_000;
 
-fn proposal(n: usize) -> String {
+pub fn proposal(n: usize) -> String {
     let service = ["billing", "search", "quota", "mail", "orders", "auth", "images"][n % 7];
     let (action_type, params) = match n % 3 {
         0 => ("shell.exec", json!({"command": format!("systemctl restart {service}-{n}")})),
@@ -154,13 +154,17 @@ pub fn long_queue() {
 
 pub fn wake_ups() {
     let home = Home::new();
-    let console = launch(&home, "\"$0\"");
+    wake_ups_between(&home, &home, "");
+}
+
+pub fn wake_ups_between(agent: &Home, person: &Home, how: &str) {
+    let console = launch(person, "\"$0\"");
     let (mut to_screen, mut to_resume) = (Vec::new(), Vec::new());
     for n in 0..60 {
         console.wait_for("Nothing is waiting");
         pause(50);
         let started = Instant::now();
-        let mut gate = home.spawn(&["run", "--", "echo", &format!("number-{n}")]);
+        let mut gate = agent.spawn(&["run", "--", "echo", &format!("number-{n}")]);
         to_screen.push(ms(started, console.wait_for(&format!("Run echo number-{n}"))));
         console.press("\r", "a Approve").press("a", "1 Approve this action");
         let decided = Instant::now();
@@ -171,13 +175,13 @@ pub fn wake_ups() {
     }
     let poll = Some(("a one-second poll, by arithmetic", 950.0));
     report(
-        "Starting `yeanay run` to its row on screen, p95",
+        &format!("Starting `yeanay run` to its row on screen{how}, p95"),
         "ms",
         percentile(to_screen, 95),
         poll,
     );
     report(
-        "The deciding key to the command's first output, p95",
+        &format!("The deciding key to the command's first output{how}, p95"),
         "ms",
         percentile(to_resume, 95),
         poll,

@@ -106,8 +106,10 @@ impl Api {
 
     /// The next audit event of a stream; `None` at its end.
     pub fn next_event(&mut self) -> Option<Value> {
+        let started = std::time::Instant::now();
         loop {
             match self.line().ok()?.as_str() {
+                ":" if started.elapsed() > PATIENCE => return None,
                 // The last chunk.
                 "0" => return None,
                 line if line.starts_with("data: {\"") => {

@@ -42,13 +42,13 @@ impl State {
                 self.fail(&error);
             }
             Message::Page(query, page) => {
-                let is_first = self.list.page.is_none();
                 match &page {
                     Ok(_) => self.outage = None,
                     Err(error) => self.fail(error),
                 }
                 self.list.receive(&query, page.ok());
-                if is_first {
+                // Also after an outage, which may have ended the last watch.
+                if self.outage.is_none() {
                     self.watch();
                 }
             }

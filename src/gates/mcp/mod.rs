@@ -223,7 +223,7 @@ impl Proxy<'_> {
         let source = Source {
             gives_up_at: self.timeout.map(|timeout| now() + timeout),
             card: Some(proposed.kind).filter(|kind| *kind != Kind::General),
-            ..Source::gate("mcp", Some(proposed.editable()))
+            ..Source::gate("mcp", proposed.editable())
         };
         let grant = ask(self.queue, &source, submission, waiting, async {
             cancelled.await.unwrap_or_default()

@@ -126,13 +126,11 @@ impl Tool {
 
     /// The whole input that has the effect of `approved`; `None` if this tool has none.
     pub fn input_for(&self, proposed: &Translation, approved: &Value) -> Option<Value> {
-        let part = |params: &Value| params.pointer(proposed.editable()).cloned();
+        let part = |params: &Value| params.pointer(editable(proposed.kind)).cloned();
         if part(approved) == part(&proposed.params) {
             return Some(self.input.clone());
         }
-        if proposed.files.withholds {
-            return None;
-        }
+
         let (mut input, after) = (self.input.clone(), approved["after"].as_str());
         match self.form {
             Form::Opaque => return Some(approved.clone()),
@@ -155,8 +153,8 @@ impl Tool {
 }
 
 impl Translation {
-    pub fn editable(&self) -> &'static str {
-        editable(self.kind)
+    pub fn editable(&self) -> Option<&'static str> {
+        (!self.files.withholds).then(|| editable(self.kind))
     }
 
     pub fn action(&self, action_type: &str, system: &str) -> Value {

@@ -412,3 +412,27 @@ fn odd_output_of_a_tool_never_reads_as_a_blocked_call() {
         assert_eq!(home.list(&["--all"])[0]["state"], state);
     }
 }
+
+#[test]
+fn the_old_lines_of_a_file_of_secrets_are_never_stored() {
+    let home = Home::new();
+    home.write(".env", "KEY=TESTSECRET\nPORT=1\n");
+    let input =
+        json!({"file_path": home.path(".env"), "old_string": "PORT=1", "new_string": "PORT=2"});
+    let (hook, proposal) = (claude(&home, "Edit", input.clone()), home.pending());
+    let card = home.card(&proposal);
+    assert!(
+        card.contains("KEY=(line 1 withheld)")
+            && card.contains("PORT=2")
+            && card.contains("may hold secrets"),
+        "{card}"
+    );
+    home.edit(&proposal, r#"/after="x""#).expect(2, "cannot be edited");
+    approve(&home);
+    assert_eq!(answer(hook)["permissionDecision"], "allow");
+    home.write(".env", "KEY=TESTSECRET\nPORT=2\n");
+    expect_silence(start(&home, &["claude"], &event(&home, "PostToolUse", "Edit", input)));
+    assert_eq!(home.show(&proposal)["state"], "committed");
+    home.run(&["recover", text(&proposal["id"])]).expect(3, "its old content was not stored");
+    assert!(!home.stored().contains("TESTSECRET"));
+}

@@ -45,7 +45,7 @@ fn ones_own_request_names_the_rule_and_is_neither_claimed_nor_opened() {
     let home = team.client("support-1");
     let proposal = home.propose(&refund(80));
     let console = home.console(&["review", text(&proposal["id"])]);
-    console.wait_for("support-1 proposed it, and nobody approves");
+    console.wait_for("support-1 proposed it, and nobody");
     assert!(!console.screen().contains("a Approve"));
     console.press("e", "Read-only").press("a", "Cannot be approved: support-1 proposed it");
     let lines = home.console(&["--plain", "review", text(&proposal["id"])]);

@@ -16,6 +16,15 @@ use crate::support::{eventually, text};
 /// Every write that a server has acknowledged: a proposal's id, and the event that it made.
 type Acknowledged = Mutex<Vec<(String, &'static str)>>;
 
+struct Finish<'a>(&'a AtomicBool, &'a AtomicI64);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::SeqCst);
+        self.1.store(0, Ordering::SeqCst);
+    }
+}
+
 /// Proposes, races an approval against a rejection, and then races two redeems, each pair across both servers.
 fn race(
     urls: &[String; 2],
@@ -50,7 +59,7 @@ fn race(
 /// Reads events as a console does, from whichever server answers, up to `last` once that is set.
 fn follow(urls: &[String; 2], token: &str, last: &AtomicI64) -> Vec<Value> {
     let mut events: Vec<Value> = Vec::new();
-    for url in urls.iter().cycle() {
+    for url in urls.iter().cycle().take_while(|_| last.load(Ordering::SeqCst) > 0) {
         let mut stream = Api::new(url, token)
             .with("last-event-id", events.last().map_or(&json!(0), |event| &event["seq"]));
         let is_open =
@@ -86,6 +95,7 @@ fn nothing_acknowledged_is_lost_done_twice_or_missed() {
     let (acknowledged, stop, last) =
         (Acknowledged::default(), AtomicBool::new(false), AtomicI64::new(i64::MAX));
     let events = std::thread::scope(|threads| {
+        let _ends_threads_on_failure = Finish(&stop, &last);
         let follower = threads.spawn(|| follow(&urls, &tokens[1], &last));
         let racing = || {
             (0..)
@@ -117,6 +127,9 @@ fn nothing_acknowledged_is_lost_done_twice_or_missed() {
         stop.store(true, Ordering::SeqCst);
         racers.into_iter().for_each(|racer| assert!(racer.join().unwrap() > 0));
         let mut api = Api::new(&urls[1], &team.token("admin"));
+        eventually("both servers back", || {
+            urls.iter().all(|url| Api::new(url, "").get("/ready").0 == 200).then_some(())
+        });
         last.store(api.get("/v1/audit/end").1[0].as_i64().unwrap() + 1, Ordering::SeqCst);
         api.act(&waiting, "approve", seen(&waiting), 200);
         follower.join().unwrap()

@@ -5,9 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{POLICY, refund, says, seen};
+use crate::backends::github::GitHub;
 use crate::call;
 use crate::support::api::Api;
-use crate::support::team::{Served, Team};
+use crate::support::team::{CONFIG, Served, Team};
 use crate::support::{Background, Home, eventually, text};
 
 fn in_docs(name: &str) -> String {
@@ -117,7 +118,7 @@ fn metrics_agree_with_stats_and_take_no_label_from_an_agent() {
     let team = busy_team();
     let mut monitor = team.api("monitor");
     let (metrics, stats) = (monitor.get("/metrics").1, monitor.get("/v1/stats?in_depth=true").1);
-    let p95 = &stats["classes"][2]["total_time"]["p95"].as_f64().unwrap();
+    let p95 = &stats["classes"][3]["total_time"]["p95"].as_f64().unwrap();
     for line in [
         "yeanay_proposals_total{class=\"refund\"} 3",
         "yeanay_endings_total{class=\"refund\",ending=\"denied\"} 1",
@@ -157,6 +158,32 @@ fn a_backup_taken_under_load_is_a_whole_queue() {
     restored.run(&["audit", "verify"]).expect(0, "The chain is whole");
     let server = Served::start(&restored, &[], &[]);
     assert_eq!(Api::new(&server.url, &team.token("agent")).read(&first)["digest"], first["digest"]);
+}
+
+#[test]
+fn one_server_at_a_time_mirrors_a_backend_for_the_whole_team() {
+    let github = GitHub::with_runs(2);
+    let home = github.home();
+    home.write("config.toml", format!("{CONFIG}{}", github.entry("")));
+    let mut team = Team::in_home(home);
+    eventually("a leader", || team.server.logged("now leads").pop());
+    let (second, mut person) = (Served::start(&team.home, &[], &[]), team.client("support-1"));
+    person.variables.push(("YEANAY_URL", second.url.clone()));
+    let cards = eventually("both runs", || <[Value; 2]>::try_from(person.list(&[])).ok());
+    let console = person.console(&[]);
+    console.wait_for("/deploys ok");
+    person.approve(&cards[0]).expect(0, "");
+    person.wait_for_state(&cards[0], "committed");
+    assert!(second.logged("now leads").is_empty());
+
+    team.server.kill();
+    person.approve(&cards[1]).expect(0, "");
+    person.wait_for_state(&cards[1], "committed");
+    assert_eq!([0, 1].map(|run| github.reviews(run).len()), [1, 1]);
+    assert!(text(&github.reviews(1)[0]["comment"]).starts_with("Approved by support-1"));
+    let _down = github.server.go_down();
+    console.wait_for("/deploys DOWN");
+    person.run(&["list"]).expect(1, "deploys is DOWN");
 }
 
 #[test]

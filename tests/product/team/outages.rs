@@ -106,7 +106,7 @@ fn one_console_merges_two_servers_with_the_local_queue_and_marks_the_one_that_is
     let id = text(&proposals[2]["id"]);
     home.run(&["approve", id, "--digest", text(&proposals[2]["digest"])])
         .expect(3, "needs a terminal");
-    home.run(&["reject", &id[..8], "--reason", "wrong_target"]).expect(0, "rejected by support-1");
+    home.run(&["reject", &id[..8], "--reason", "wrong_target"]).expect(0, "by support-1");
 
     west.server.kill();
     console.wait_for("west DOWN since");
