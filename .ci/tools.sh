@@ -85,17 +85,39 @@ wait_for() {
   curl --silent --fail --noproxy '*' --retry 180 --retry-delay 1 --retry-all-errors --output /dev/null "$1"
 }
 
+# Sets `as_server`. PostgreSQL refuses to run as root, and sshd would need a system account.
+drop_root() {
+  as_server=()
+  [ "$(id -u)" = 0 ] || return 0
+  chown -R nobody "$scratch"
+  as_server=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+}
+
 start_postgres() {
-  local as_server=()
-  if [ "$(id -u)" = 0 ]; then
-    # PostgreSQL refuses to run as root.
-    chown nobody "$scratch"
-    as_server=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
-  fi
+  drop_root
   isolated "${as_server[@]}" initdb --no-sync --auth=trust --username=test -D data >/dev/null
   serve "${as_server[@]}" postgres -D data -c listen_addresses= -k "$scratch"
   timeout 60 sh -c 'until pg_isready --quiet --host "$0" --username test; do sleep 0.1; done' "$scratch"
   export YEANAY_TEST_POSTGRES="host=$scratch user=test dbname=postgres"
+}
+
+# Its one user, `deploy`, exists only for this server.
+start_sshd() {
+  local folder="$scratch/ssh" root="$tools/debian-openssh-server" key libraries
+  mkdir "$folder"
+  for key in ed25519 ecdsa rsa host_ed25519 host_rsa; do ssh-keygen -q -N '' -t "${key#host_}" -f "$folder/$key"; done
+  cat "$folder"/{ed25519,ecdsa,rsa}.pub >"$folder/authorized"
+  free_port >"$folder/port"
+  drop_root
+  echo "deploy:x:$(stat -c %u:%g "$folder")::$folder:/bin/sh" >"$folder/passwd"
+  libraries=$(dirname "$root"/usr/lib/*/libnss_wrapper.so)
+  serve "${as_server[@]}" env LD_LIBRARY_PATH="$libraries" LD_PRELOAD=libnss_wrapper.so \
+    NSS_WRAPPER_PASSWD="$folder/passwd" NSS_WRAPPER_GROUP=/etc/group \
+    "$root/usr/sbin/sshd" -D -e -f /dev/null -h "$folder/host_ed25519" -h "$folder/host_rsa" \
+    -o "ListenAddress 127.0.0.1:$(cat "$folder/port")" -o "AuthorizedKeysFile $folder/authorized" -o "StrictModes no" -o "PidFile none" \
+    $(find "$root" -name sshd-session -printf '-oSshdSessionPath=%p\n' -o -name sshd-auth -printf '-oSshdAuthPath=%p\n')
+  timeout 60 sh -c 'until grep -q "Server listening" "$0"; do sleep 0.1; done' "$scratch/log"
+  export YEANAY_TEST_SSH="$folder"
 }
 
 # Fails if the filter finds no test, so that a suite cannot pass by skipping.

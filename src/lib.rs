@@ -9,9 +9,11 @@ mod durable;
 pub mod gates;
 pub mod model;
 mod net;
+mod platform;
 pub mod queue;
 pub mod server;
 mod signals;
+mod ssh;
 mod store;
 
 /// Property tests run the same cases every time.

@@ -34,3 +34,13 @@ groups:
         for: 2m
         annotations:
           summary: "No server leads, so gates may be failing closed and no notices go out"
+      - alert: VaultLocked
+        expr: yeanay_vault_locked == 1
+        for: 10m
+        annotations:
+          summary: "The vault is locked on {{ $labels.instance }}, so calls with credentials are refused there"
+      - alert: RetrospectiveOpen
+        expr: max(yeanay_open_retrospectives) > 0
+        for: 1d
+        annotations:
+          summary: "Emergency access was used, and nobody has looked back at it"

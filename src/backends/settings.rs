@@ -84,6 +84,11 @@ impl Settings {
     pub fn secret(&self) -> Result<Secret, Invalid> {
         Ok(match (&self.secret_env, self.secret_command.as_deref()) {
             (None, None) => Secret::in_keyring(&self.name, &self.url()?),
+            (Some(variable), None) if variable.starts_with("yeanay_") => {
+                return Err(Invalid(
+                    "secret_env takes the name of a variable, and this is a token itself".into(),
+                ));
+            }
             (Some(variable), None) => Secret::Variable(variable.clone()),
             (None, Some([program, arguments @ ..])) => {
                 Secret::Command(program.clone(), arguments.to_vec())

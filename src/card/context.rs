@@ -7,6 +7,7 @@ use super::values::{inline, path, transition};
 use crate::model::action::{Action, RecoveryMode, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
+use crate::model::kind::Kind;
 use crate::model::policy::Verdict;
 use crate::model::proposal::{Proposal, Relation, Source, State, Status};
 
@@ -32,6 +33,7 @@ pub fn standing(body: &mut Document, detail: &Detail, clock: &Clock) {
         .filter_map(|(step, time)| Some(format!("{step} {}", clock.time(time?))))
         .collect();
     body.field(Text::new(Tone::Quiet, times.join(" · ")));
+    super::vault::emergency(body, proposal, clock);
     if let Some(note) = &detail.note {
         body.label("Note").field(Text::from(note).quiet(" (private)"));
     }
@@ -75,6 +77,8 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
     } else if let Some(expiry) = proposal.expires_at.filter(|_| proposal.state == State::Pending) {
         body.label("If ignored").field(format!("expires {}; nothing runs", clock.time(expiry)));
         let runner = match &proposal.source {
+            _ if proposal.terms.kind == Kind::Run => "the server opens the run",
+            Source { gate, .. } if gate == Source::VAULT => "the server sends exactly this",
             _ if proposal.token.is_some() => "its proposer is trusted to run this",
             Source { call: Some(_), .. } => "the hook lets the agent run this",
             Source { executes: true, .. } => "the gate runs exactly this",
@@ -168,7 +172,7 @@ fn target(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
     }
     body.label("Target").field(match parts.is_empty() {
         true => Text::new(Tone::Quiet, "(not given)"),
-        false if proposal.source.measured_target && proposal.token.is_some() => {
+        false if proposal.source.measured_target && !proposal.was_measured() => {
             Text::from(parts.join(" · ")).quiet(" (from the proposer's gate)")
         }
         false if proposal.source.measured_target && proposal.ticket.is_none() => {
@@ -216,15 +220,11 @@ pub fn recovery(body: &mut Document, Detail { proposal, action, .. }: &Detail) {
         how.map(|how| format!(": {}", super::text::quoted(how))).unwrap_or_default()
     };
     match action.recovery() {
-        Some((mode, words))
-            if proposal.source.measures_and_executes() && proposal.token.is_none() =>
-        {
-            body.field(
-                Text::from(mode.name())
-                    .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
-                    .quiet(" (gate)"),
-            )
-        }
+        Some((mode, words)) if proposal.source.executes && proposal.was_measured() => body.field(
+            Text::from(mode.name())
+                .plain(words.map(|words| format!(": {words}")).unwrap_or_default())
+                .quiet(" (gate)"),
+        ),
         Some((RecoveryMode::None, words)) => {
             body.field(Text::new(Tone::Warning, "none").plain(how(words)).quiet(CLAIM))
         }

@@ -19,6 +19,7 @@ pub mod team;
 pub mod text;
 pub mod timeline;
 pub mod values;
+pub mod vault;
 pub mod views;
 mod words;
 

@@ -41,10 +41,7 @@ pub fn off_duty(team: &Team, proposal: &Proposal, clock: &Clock) -> Option<Strin
     let back_at = team.on_duty_at?;
     let then = match proposal.expires_at.filter(|at| *at <= back_at) {
         Some(at) => format!("it expires before then, at {}", clock.time(at)),
-        None => format!(
-            "expect an answer by {}",
-            clock.time(team.answer_by.or_sooner(proposal.expires_at))
-        ),
+        None => format!("expect an answer by {}", clock.time(team.answer_by)),
     };
     Some(format!("nobody is on duty until {}; {then}", clock.time(back_at)))
 }

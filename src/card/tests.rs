@@ -297,7 +297,8 @@ fn hostile_proposal(kind: Kind, text: &str, other: &str) -> Value {
         Kind::Deployment => {
             json!({"sha": text, "ref": other, "workflow": text, "base": other, "commits": [text], "patch": other})
         }
-        Kind::General => json!({}),
+        // Only a server makes a run's card; the type alone must not draw one.
+        Kind::Run | Kind::General => json!({}),
     };
     params[text] = json!({other: [text, {text: other}]});
     let short = clip(other, 60);

@@ -15,6 +15,7 @@ pub fn envelope(detail: &Detail, timeline: &[Happening], clock: &Clock) -> Docum
     let given =
         |text: Option<String>| text.map_or(Text::new(Tone::Quiet, "(not given)"), Text::from);
     body.label("Status").field(Text::new(Tone::Strong, proposal.story()));
+    super::vault::emergency(&mut body, proposal, clock);
     body.label("Actor").field(Text::from(name(&proposal.proposer)).quiet(
         origin.model.as_ref().map(|model| format!(", model {}", name(model))).unwrap_or_default(),
     ));
@@ -45,7 +46,11 @@ pub fn envelope(detail: &Detail, timeline: &[Happening], clock: &Clock) -> Docum
         |decision| {
             format!(
                 "{} by {}, for {}",
-                if decision.approved { "approved" } else { "rejected" },
+                match (&proposal.emergency, decision.approved) {
+                    (Some(_), _) => "emergency access",
+                    (_, true) => "approved",
+                    _ => "rejected",
+                },
                 proposal.deciders().unwrap_or_default(),
                 decision.digest.short()
             )
@@ -117,6 +122,15 @@ fn told(event: &Event) -> String {
         Event::Reminded => "found it unopened at half its budget".into(),
         Event::OverBudget => "found it over budget, so any escalation began".into(),
         Event::Voted => "approved it, as the first of two".into(),
+        Event::BreakGlass { reason } => format!("used EMERGENCY access: {}", quoted(reason)),
+        Event::BreakGlassRefused { why } => format!("was refused emergency access: {why}"),
+        Event::RetrospectiveClosed { justified, note } => {
+            format!(
+                "closed the retrospective: it was {}{}",
+                if *justified { "justified" } else { "UNJUSTIFIED" },
+                words(note)
+            )
+        }
         Event::RawOpened => "opened the raw view".into(),
         Event::Edited { from } => format!("edited it, from {}", from.short()),
         Event::CheckAttached => "attached a check result".into(),

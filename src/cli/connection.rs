@@ -75,10 +75,21 @@ impl Home {
         Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
     }
 
+    /// A proposer that has a token and no url has lost the url, and must not get the local queue's policy.
+    pub fn expect_url_with_token(&self) -> Result<(), Invalid> {
+        match self.server.is_none() && variable(TOKEN).is_some() {
+            true => Err(Invalid(format!(
+                "{TOKEN} is set and {URL} is not; set both for a server, or neither for the local queue"
+            ))),
+            false => Ok(()),
+        }
+    }
+
     pub fn named_server(&self) -> Result<Option<Connection>> {
         let Some(named) = &self.server else { return Ok(None) };
         let at_url = |Invalid(problem)| Invalid(format!("the server in {URL} or --url: {problem}"));
-        let url = net::web_address(&named.url).map_err(at_url)?;
+        let socket = url::Url::parse(named.url.trim()).ok().filter(|url| url.scheme() == "unix");
+        let url = socket.map_or_else(|| net::web_address(&named.url), Ok).map_err(at_url)?;
         if let Some(token) = named.token()? {
             let credential: Credential = Arc::new(move || Ok(token.clone()));
             return Ok(Some(Connection::Server(

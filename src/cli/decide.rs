@@ -18,7 +18,8 @@ pub async fn run(home: &Home, connection: &Connection, change: Change) -> Result
         Change::Approve { id, .. }
         | Change::Reject { id, .. }
         | Change::Edit { id, .. }
-        | Change::HandOver { id, .. } => home.locate(connection, id).await?,
+        | Change::HandOver { id, .. }
+        | Change::BreakGlass { id, .. } => home.locate(connection, id).await?,
         _ => connection.clone(),
     };
     // Read before deciding, so that a broken file cannot leave a decision with no way to its backend.
@@ -29,7 +30,9 @@ pub async fn run(home: &Home, connection: &Connection, change: Change) -> Result
         _ => (connection.queue(), None),
     };
     let (changed, format) = match change {
-        Change::Approve { .. } if connection.is_ambient() && !io::stdin().is_terminal() => {
+        Change::Approve { .. } | Change::BreakGlass { .. }
+            if connection.is_ambient() && !io::stdin().is_terminal() =>
+        {
             tell(
                 "not approved: approving needs a terminal, so that an agent's shell call cannot approve its own proposal",
             );
@@ -49,6 +52,11 @@ pub async fn run(home: &Home, connection: &Connection, change: Change) -> Result
         Change::HandOver { id, to, format } => {
             let lasts = home.config()?.claim_idle.unwrap_or(Claim::LASTS);
             (queue.hand_over(&id, &to, lasts).await?, format)
+        }
+        Change::BreakGlass { id, digest, reason, format } => {
+            let opened = queue.break_glass(&id, digest, &reason.unwrap_or_default()).await?;
+            tell("the team is being told, and someone else must close the retrospective");
+            (opened, format)
         }
         Change::Redeem { id, action_file, format } => {
             (queue.redeem(&id, documents::read_action(&action_file)?, false).await?, format)

@@ -61,7 +61,11 @@ pub async fn run(home: &Home) -> Result<Exit> {
     }
     for (settings, probe) in config.backends().zip(join_all(config.backends().map(probe)).await) {
         let probe = probe?;
-        let troubles = probe.as_ref().map_or(0, |(_, troubles)| troubles.len());
+        let mut troubles = probe.as_ref().map_or(Vec::new(), |(_, troubles)| troubles.clone());
+        for trouble in troubles.extract_if(.., |_| settings.is_server()) {
+            report.check(&settings.name, Err::<String, _>(trouble))?;
+        }
+        let troubles = troubles.len();
         report.check(&settings.name, probe.map(|(waiting, _)| waiting))?;
         if troubles > 0 {
             report.line(

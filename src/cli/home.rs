@@ -67,7 +67,12 @@ impl Home {
                 server,
             },
             None => {
-                Self { server: server.or_else(|| Named::from_environment(false)), ..Self::find()? }
+                let home = Self {
+                    server: server.or_else(|| Named::from_environment(false)),
+                    ..Self::find()?
+                };
+                home.expect_url_with_token()?;
+                home
             }
         })
     }

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod backends;
+mod calls;
 mod check;
 mod config;
 mod connection;
@@ -23,6 +24,7 @@ mod serve;
 mod show;
 mod stats;
 mod token;
+mod vault;
 
 use std::io::{self, IsTerminal as _};
 use std::process::ExitCode;
@@ -40,7 +42,9 @@ pub fn main() -> ExitCode {
     let Cli { command, display } = Cli::parse();
     // How a gate says that nothing ran.
     let not_run = match command {
-        Some(Entry::OnQueue(Command::Run(_))) => Some(Exit::NOT_RUN),
+        Some(Entry::OnQueue(Command::Run(_)) | Entry::Ssh(_) | Entry::Agent(_)) => {
+            Some(Exit::NOT_RUN)
+        }
         Some(Entry::Hook(HookCommand::Install { .. } | HookCommand::Uninstall(_))) => None,
         Some(Entry::Hook(_)) => Some(hook::BLOCK),
         _ => None,
@@ -101,11 +105,24 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         Some(Entry::Token { command, database }) => {
             return token::run(&home, command, &database).await;
         }
+        Some(Entry::Vault { command, database }) => {
+            return vault::run(&home, command, &database).await;
+        }
+        Some(Entry::Runs { command, format }) => return vault::runs(&home, command, format).await,
+        Some(Entry::Retrospectives { command, format }) => {
+            return vault::retrospectives(&home, command, format).await;
+        }
+        Some(Entry::Agent(options)) => return calls::agent(&home, options).await,
+        Some(Entry::Http(options)) => return calls::http(&home, options).await,
+        Some(Entry::Ssh(options)) => return calls::ssh(&home, options).await,
         Some(Entry::Backup { file }) => return serve::back_up(&home, &file).await,
         Some(Entry::Doctor) => return doctor::run(&home).await,
         Some(Entry::OnQueue(command)) => Some(command),
         None => None,
     };
+    if matches!(command, Some(Command::Run(_) | Command::Execute(_) | Command::Propose { .. })) {
+        home.expect_url_with_token()?;
+    }
     let connection = home.open_queue().await?;
     let result = match command {
         Some(command) => perform(command, &home, &connection, display).await,

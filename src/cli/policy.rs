@@ -40,6 +40,7 @@ fn check(path: &Path) -> Result<()> {
         ))
     };
     let digest = policy.digest().ok_or_else(absent)?;
+    policy.doubts().iter().for_each(|doubt| output::tell(doubt));
     let (rows, groups) =
         (count(policy.class_names().len(), "row"), count(policy.group_names().len(), "group"));
     Ok(writeln!(io::stdout(), "{} loads: {rows}, {groups}, {digest}", path.display())?)

@@ -14,12 +14,12 @@ use super::home::{Home, user};
 use super::mirroring::Mirroring;
 use super::output::Exit;
 use crate::model::Invalid;
-use crate::queue::Engine;
+use crate::queue::{Browse as _, Engine, View};
 use crate::server::{Listener, Server, Tls, log};
 use crate::signals::Endings;
 
 pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
-    let Serve { listen, tls_cert, tls_key, behind_proxy, database } = options;
+    let Serve { listen, socket, tls_cert, tls_key, behind_proxy, database } = options;
     let tls = tls_cert
         .zip(tls_key)
         .map(|(certificate, key)| Tls::read(&certificate, &key))
@@ -32,6 +32,7 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
     }
     let (config, mut endings) = (home.config()?, Endings::listen()?);
     let engine = open_database(home, &database).await?;
+    expect_policy(home, &engine).await?;
     let webhooks = home.config_file().webhooks(&engine.policy()?.group_names())?;
     // Each waiting agent is a connection.
     let files = rustix::process::getrlimit(Resource::Nofile);
@@ -39,6 +40,13 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let listener =
         Listener::bind(listen, tls).with_context(|| format!("{listen} cannot be listened on"))?;
+    let local = socket
+        .map(|path| {
+            Listener::bind_local(&path)
+                .with_context(|| format!("{} cannot be listened on", path.display()))
+        })
+        .transpose()?;
+    crate::platform::guard_memory();
     let server = Server::new(&engine, config.server).await?;
     let signals = async {
         while endings.next().await == Signal::HUP {
@@ -49,7 +57,7 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
         Ok(())
     };
     let leading = tokio::spawn(lead(server.clone(), home.config_file()));
-    let serving = server.run(vec![listener], webhooks);
+    let serving = server.run([listener].into_iter().chain(local).collect(), webhooks);
     let served = tokio::try_join!(serving, signals);
     server.stop();
     let _ = leading.await;
@@ -58,6 +66,29 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
     log::flush();
     served?;
     Ok(Exit::DONE)
+}
+
+/// A server that looks for its policy in the wrong place would let anyone decide anything.
+async fn expect_policy(home: &Home, engine: &Engine) -> Result<()> {
+    if engine.policy()?.digest().is_some() {
+        return Ok(());
+    }
+    for view in [View::Pending, View::History] {
+        if engine
+            .list(view, Default::default(), None)
+            .await?
+            .iter()
+            .any(|row| row.proposal.ruling.policy_digest.is_some())
+        {
+            let path = home.policy_path();
+            let problem = format!(
+                "there is no {}, though this queue has had a policy; put it there, or write `actions: {{}}` in it",
+                path.display()
+            );
+            return Err(Invalid(problem).into());
+        }
+    }
+    Ok(())
 }
 
 /// Mirrors the backends and keeps to the retention, whenever this is the server that leads.

@@ -40,7 +40,8 @@ async fn next_rows<'a>(
     let until = readers.get(1).map_or(i64::MAX, |next| next.rows[0].cursor.place);
     Ok(readers.first_mut().map(|first| {
         // A few at a time: any of them may be as large as a proposal can be.
-        let count = first.rows.partition_point(|row| row.cursor.place <= until).min(32);
+        let next = first.rows.iter().take(32).take_while(|row| row.cursor.place <= until);
+        let count = next.take_while(|row| row.proposal.bytes < 1 << 20).count().max(1);
         (first.queue, first.rows.drain(..count).collect())
     }))
 }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::message::{Change, Control, Effect, Message};
+use super::message::{Change, Control, Effect, Message, Oversight};
 use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
@@ -24,7 +24,7 @@ pub struct Effects {
     changes: UnboundedSender<(String, Change, Arc<()>)>,
     changer: JoinHandle<()>,
     reads: tokio::task::JoinSet<()>,
-    recoveries: tokio::task::JoinSet<()>,
+    errands: tokio::task::JoinSet<()>,
     /// Dropped when the console ends.
     open: watch::Sender<()>,
     /// Each effect whose result someone may be waiting to hear holds a clone.
@@ -50,7 +50,7 @@ impl Effects {
                 changes,
                 changer,
                 reads: Default::default(),
-                recoveries: Default::default(),
+                errands: Default::default(),
                 open: watch::Sender::default(),
                 busy: Arc::default(),
             },
@@ -65,6 +65,7 @@ impl Effects {
             Effect::Terminal(control) => return Some(control),
             Effect::Change(id, change) => drop(self.changes.send((id, change, self.busy.clone()))),
             Effect::Recover(id) => self.recover(id),
+            Effect::Oversee(act) => self.oversee(act),
             read => {
                 let (queue, results) = (self.queue.clone(), self.results.clone());
                 let is_awaited = !matches!(read, Effect::Watch(_) | Effect::PrepareFilter(_));
@@ -87,7 +88,7 @@ impl Effects {
         let (queue, results, mut open) =
             (self.queue.clone(), self.results.clone(), self.open.subscribe());
         let busy = std::sync::Mutex::new(Some(self.busy.clone()));
-        self.recoveries.spawn(async move {
+        self.errands.spawn(async move {
             let waiting = |new: &Detail| {
                 let new = &new.proposal.id;
                 let _ = results.send(Message::Told(Ok(format!(
@@ -114,6 +115,28 @@ impl Effects {
         });
     }
 
+    /// It waits behind no other change, and a quick quit does not cut it short.
+    fn oversee(&mut self, act: Oversight) {
+        let (queue, results, busy) = (self.queue.clone(), self.results.clone(), self.busy.clone());
+        self.errands.spawn(async move {
+            let told = match act {
+                Oversight::LockVault => queue
+                    .lock_vault()
+                    .await
+                    .map(|()| "The vault is locked, on every server.".into())
+                    .map_err(|error| format!("Not locked: {error}")),
+                Oversight::RevokeRun(id) => {
+                    let revoked = queue
+                        .revoke_run(&id)
+                        .await
+                        .map_err(|error| format!("Not revoked: {error}"));
+                    revoked.map(|run| format!("Revoked the run {} of {}.", run.id, run.token))
+                }
+            };
+            let _ = (results.send(Message::Told(told)), busy);
+        });
+    }
+
     pub fn is_idle(&self) -> bool {
         Arc::strong_count(&self.busy) == 1
     }
@@ -124,7 +147,7 @@ impl Effects {
         drop(self.changes);
         let _ = self.changer.await;
         drop(self.open);
-        while self.recoveries.join_next().await.is_some() {}
+        while self.errands.join_next().await.is_some() {}
     }
 }
 
@@ -134,6 +157,10 @@ async fn make(queue: &dyn Review, id: &str, change: &Change) -> queue::Result<Pr
         Change::OpenRaw => queue.raw_opened(id).await,
         Change::Release => queue.release(id).await,
         Change::HandOver { to, lasts } => queue.hand_over(id, to, *lasts).await,
+        Change::BreakGlass(seen, reason) => queue.break_glass(id, *seen, reason).await,
+        Change::CloseRetrospective { justified, note } => {
+            queue.close_retrospective(id, *justified, Some(note.clone())).await
+        }
         Change::Approve(seen) => queue.approve(id, *seen).await,
         Change::Reject(seen, rejection) => queue.reject(id, Some(*seen), rejection.clone()).await,
         Change::Edit(seen, assignments) => queue.edit(id, *seen, assignments).await,
@@ -187,7 +214,9 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
         Effect::Export(detail) => {
             Message::Told(spawn_blocking(move || export_targets(&detail)).await.ok()?)
         }
-        Effect::Change(..) | Effect::Recover(_) | Effect::Terminal(_) => return None,
+        Effect::Change(..) | Effect::Recover(_) | Effect::Oversee(_) | Effect::Terminal(_) => {
+            return None;
+        }
     })
 }
 

@@ -5,6 +5,7 @@ use super::state::State;
 use crate::card::document::{Text, Tone};
 use crate::card::text::count;
 use crate::model::mirrored::{Health, Outage};
+use crate::model::vault::Lock;
 
 /// How much of the header's summary there is room for.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,15 +19,24 @@ pub fn summary(state: &State, brevity: Brevity) -> Text {
     let queue =
         (state.outage.is_some(), status(state, &state.settings.queue, state.outage.as_ref(), true));
     let backends = state.backends.iter().map(|health| {
-        let Health { name, outage, listed, unconfirmed, troubles, .. } = health;
-        let remarks = [(*unconfirmed, "unconfirmed"), (troubles.len(), "stuck")]
-            .into_iter()
-            .filter(|(number, _)| *number > 0);
-        let text = remarks
-            .fold(status(state, name, outage.as_ref(), *listed), |text, (number, what)| {
-                text.with(Tone::Warning, format!(", {number} {what}"))
-            });
-        (outage.is_some() || !listed || *unconfirmed + troubles.len() > 0, text)
+        let Health { name, outage, listed, unconfirmed, troubles, oversight, .. } = health;
+        let mut text = status(state, name, outage.as_ref(), *listed);
+        let (stuck, mut needs_a_look) =
+            (if oversight.is_some() { "to mend" } else { "stuck" }, outage.is_some() || !listed);
+        let open = oversight.as_ref().map_or(0, |oversight| oversight.retrospectives.len());
+        for (number, what) in
+            [(*unconfirmed, "unconfirmed"), (troubles.len(), stuck), (open, "to look back at")]
+        {
+            if number > 0 {
+                (text, needs_a_look) =
+                    (text.with(Tone::Warning, format!(", {number} {what}")), true);
+            }
+        }
+        match oversight.as_ref().map(|oversight| oversight.vault) {
+            Some(Lock::Locked) => (true, text.plain(", ").with(Tone::Danger, "vault LOCKED")),
+            Some(Lock::Unlocked) => (needs_a_look, text.plain(", vault unlocked")),
+            _ => (needs_a_look, text),
+        }
     });
     let shown = [queue]
         .into_iter()
@@ -80,7 +90,9 @@ pub fn report(state: &State) -> Vec<Text> {
         return vec!["There are no backends. Add one with `yeanay backend add`.".into()];
     }
     let mut lines = Vec::new();
-    for Health { name, product, listed, outage, unconfirmed, troubles } in &state.backends {
+    for Health { name, product, listed, outage, unconfirmed, troubles, oversight } in
+        &state.backends
+    {
         lines.extend((!lines.is_empty()).then(Text::default));
         lines.push(status(state, name, outage.as_ref(), *listed).quiet(format!(" ({product})")));
         lines.extend(outage.as_ref().map(|outage| Text::from(format!("  {}", outage.why))));
@@ -90,9 +102,20 @@ pub fn report(state: &State) -> Vec<Text> {
                 format!("  {} not confirmed yet; see the history", count(*unconfirmed, "decision")),
             ));
         }
-        lines.extend(
-            troubles.iter().map(|trouble| Text::new(Tone::Warning, "  Stuck: ").plain(trouble)),
-        );
+        if let Some(oversight) =
+            oversight.as_ref().filter(|oversight| oversight.vault != Lock::Absent)
+        {
+            lines.push(
+                format!(
+                    "  The vault is {}, with {}",
+                    oversight.vault,
+                    count(oversight.runs.len(), "live run")
+                )
+                .into(),
+            );
+        }
+        let label = if oversight.is_some() { "  To mend: " } else { "  Stuck: " };
+        lines.extend(troubles.iter().map(|trouble| Text::new(Tone::Warning, label).plain(trouble)));
     }
     lines
 }

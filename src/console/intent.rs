@@ -9,6 +9,8 @@ keywords! {
         Edit = "edit",
         TakeOver = "take_over",
         HandOver = "hand_over",
+        BreakGlass = "break_glass",
+        Retrospective = "retrospective",
         Select = "select",
         Back = "back",
         Search = "search",
@@ -18,6 +20,8 @@ keywords! {
         Whose = "whose",
         Backends = "backends",
         Latency = "latency",
+        Runs = "runs",
+        LockVault = "lock_vault",
         Files = "files",
         NextFile = "next_file",
         PreviousFile = "previous_file",
@@ -64,6 +68,10 @@ impl Intent {
             Self::Edit => "Edit the params",
             Self::TakeOver => "Take over another reviewer's claim",
             Self::HandOver => "Hand the card to a colleague",
+            Self::BreakGlass => "Use emergency access, if policy names you",
+            Self::Retrospective => "Close the retrospective of emergency access",
+            Self::Runs => "Live runs, open retrospectives and the vault",
+            Self::LockVault => "Lock the vault at once, on every server",
             Self::Select => "Open or choose",
             Self::Back => "Go back",
             Self::Search => "Filter the list, or search the card",
@@ -115,6 +123,8 @@ impl Intent {
                 | Self::Edit
                 | Self::TakeOver
                 | Self::HandOver
+                | Self::BreakGlass
+                | Self::Retrospective
                 | Self::Recover
                 | Self::ExportTargets
         )

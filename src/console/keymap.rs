@@ -297,7 +297,7 @@ mod tests {
             ("approve = \"1\"", "chooses in menus"),
             ("approve = \"ctrl-m\"", "terminals send"),
             ("reject = []", "must have a key"),
-            ("reject = \"R\"", "reject (R) would be harder to reach than approve (a)"),
+            ("reject = \"J\"", "reject (J) would be harder to reach than approve (a)"),
             ("reject = [\"ctrl-r\", \"f3\"]", "harder to reach"),
             ("aprove = \"y\"", "is not one of approve"),
             ("approve = \"super-y\"", "is not a key"),

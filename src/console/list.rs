@@ -91,8 +91,9 @@ impl List {
     }
 
     pub fn show(&mut self, whose: Whose) {
-        self.whose = whose;
-        self.refilter();
+        let (view, filter) = (self.view, std::mem::take(&mut self.filter));
+        *self =
+            Self { view, whose, filter, height: self.height, loading: self.loading, ..Self::new() };
     }
 
     /// Completes "Queue" or "History".

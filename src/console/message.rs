@@ -80,12 +80,14 @@ pub enum Order {
 pub struct News {
     pub arrived: usize,
     pub went_over: usize,
+    pub emergencies: usize,
 }
 
 impl News {
     pub fn add(&mut self, more: Self) {
         self.arrived += more.arrived;
         self.went_over += more.went_over;
+        self.emergencies += more.emergencies;
     }
 }
 
@@ -94,7 +96,10 @@ impl std::fmt::Display for News {
         let arrived = (self.arrived > 0).then(|| count(self.arrived, "new proposal"));
         let went_over =
             (self.went_over > 0).then(|| format!("{} went over budget", self.went_over));
-        f.write_str(&arrived.into_iter().chain(went_over).collect::<Vec<_>>().join(", "))
+        let emergency = (self.emergencies > 0).then(|| "emergency access was used".to_owned());
+        f.write_str(
+            &emergency.into_iter().chain(arrived).chain(went_over).collect::<Vec<_>>().join(", "),
+        )
     }
 }
 
@@ -139,6 +144,7 @@ pub enum Effect {
     Change(String, Change),
     Export(Arc<Detail>),
     Recover(String),
+    Oversee(Oversight),
     /// For whatever owns the terminal.
     Terminal(Control),
 }
@@ -152,6 +158,14 @@ pub enum Change {
     Approve(Digest),
     Reject(Digest, Rejection),
     Edit(Digest, Vec<Assignment>),
+    BreakGlass(Digest, String),
+    CloseRetrospective { justified: bool, note: String },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Oversight {
+    LockVault,
+    RevokeRun(String),
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -133,8 +133,9 @@ pub enum Layer {
 
 #[derive(Debug)]
 pub struct Menu {
-    /// [`Intent::Approve`] or [`Intent::Reject`].
+    /// To approve, reject, break the glass or close a retrospective.
     pub intent: Intent,
+    pub choices: Vec<String>,
     pub digest: Digest,
     pub phase: Phase,
     pub focus: MenuFocus,
@@ -164,7 +165,7 @@ pub enum MenuFocus {
     Note,
 }
 
-/// A list to choose from: the commands, the parts of a card, or colleagues.
+/// A list to choose from: the commands, the parts of a card, colleagues or runs.
 #[derive(Debug)]
 pub struct Picker {
     pub title: &'static str,
@@ -177,12 +178,15 @@ pub struct Picker {
     pub selected: Option<usize>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Pick {
     Intent(Intent),
     Line(usize),
     /// The item's text is their name.
     Colleague,
+    Card(String),
+    /// To revoke.
+    Run(String),
 }
 
 impl CardView {
@@ -281,6 +285,9 @@ impl State {
                 Whose::Mine => "All",
             };
             controls.extend(self.settings.has_team.then_some((Intent::Whose, next)));
+            controls.extend(
+                self.backends.iter().any(Health::needs_oversight).then_some((Intent::Runs, "Runs")),
+            );
             controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
             controls.extend([
                 (Intent::Latency, "Latency"),
@@ -292,6 +299,9 @@ impl State {
         let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
             (Stage::Pending, None) if card.detail.bar().is_some_and(|bar| bar.may_reject) => {
                 vec![(Intent::Reject, "Reject")]
+            }
+            (Stage::Pending, Some(_)) if card.detail.bar().is_some_and(|bar| bar.may_reject) => {
+                vec![(Intent::TakeOver, "Take over")]
             }
             _ if card.detail.is_read_only() => Vec::new(),
             (Stage::Pending, None) => vec![
@@ -307,7 +317,15 @@ impl State {
         });
         let may_hand_over = card.detail.team.is_some()
             && controls.iter().any(|(intent, _)| *intent == Intent::Approve);
+        controls.extend(
+            card.proposal
+                .awaits_retrospective()
+                .then_some((Intent::Retrospective, "Retrospective")),
+        );
         controls.extend([(Intent::Back, "Back"), (Intent::Search, "Search")]);
+        let may_break_glass = card.proposal.state == Stage::Pending
+            && card.detail.team.as_ref().is_some_and(|team| team.may_break_glass);
+        controls.extend(may_break_glass.then_some((Intent::BreakGlass, "Break glass")));
         controls.extend(may_hand_over.then_some((Intent::HandOver, "Hand over")));
         if card.pager().search.is_some() {
             controls.push((Intent::NextMatch, "Next match"));

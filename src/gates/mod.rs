@@ -1,6 +1,7 @@
 //! Gates stand between an agent and an action: they propose it, wait, and act only on a redeemed approval.
 
 pub mod check;
+pub mod credential;
 mod flow;
 pub mod git;
 pub mod hook;

@@ -54,6 +54,14 @@ pub struct Tick {
     pub event: String,
 }
 
+impl Tick {
+    pub fn concerns_oversight(&self) -> bool {
+        self.proposal == "vault"
+            || self.proposal.starts_with("run:")
+            || ["break_glass", "retrospective_closed"].contains(&&*self.event)
+    }
+}
+
 /// What the chain itself holds of an event.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Link<'a> {

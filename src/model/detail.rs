@@ -7,8 +7,8 @@ use super::action::Action;
 use super::checks::{Check, CheckStatus};
 use super::edit::{self, Change};
 use super::mirrored::Brief;
-use super::policy::{Case, Guidance, Policy, Precedent, Verdict};
-use super::proposal::{Proposal, State};
+use super::policy::{Case, Guidance, Policy, Precedent, Ruling, Verdict};
+use super::proposal::{POLICY, Proposal, State};
 use super::receipt::TargetResult;
 use super::team::{Bar, Team};
 use super::time::Time;
@@ -39,7 +39,7 @@ impl Detail {
     pub fn briefed(mut self, brief: Brief) -> Self {
         let sends_params = brief.always_sends_params || self.original.is_some();
         let unfit = || {
-            let error = brief.check(self.action.params()).err().filter(|_| sends_params)?;
+            let error = sends_params.then(|| brief.check(self.action.params()))?.err()?;
             Some(format!("edit it first; its backend would not take {error}"))
         };
         if matches!(self.proposal.state, State::Pending | State::Approved) {
@@ -97,32 +97,27 @@ pub fn assess(
     takes_votes: bool,
     now: Time,
 ) -> Assessment {
-    // Precedent was weighed at entry, and its result is in the proposal's own ruling.
-    let precedent = Precedent { approved_before: true, ..Precedent::default() };
-    let runs_argv = proposal.source.runs_argv();
-    let today = policy.rule(&Case {
-        action,
-        violation: None,
-        runs_argv,
-        edited: false,
-        checks,
-        precedent,
-        now,
-    });
+    let today = today(policy, proposal, action, checks, now);
     let second = [&proposal.ruling, &today]
         .into_iter()
         .find(|ruling| ruling.verdict == Verdict::SecondReviewer);
+    let by_policy = proposal.decision.as_ref().is_some_and(|decision| decision.by == POLICY);
     let blocker = match second.filter(|_| proposal.votes.len() < 2) {
         _ if today.verdict == Verdict::Refuse => {
             let now = if proposal.ruling.verdict == Verdict::Refuse { "" } else { "now " };
             Some(format!("policy {now}refuses it, because {}", today.because))
         }
+        _ if proposal.emergency.is_some() => None,
         Some(ruling) if proposal.state == State::Approved => {
             Some(format!("it now needs a second reviewer, because {}", ruling.because))
         }
         Some(ruling) if !takes_votes => Some(format!(
             "it needs a second reviewer, and so a team server, because {}",
             ruling.because
+        )),
+        _ if by_policy && today.verdict != Verdict::Auto => Some(format!(
+            "policy approved it, and now wants a person to, because {}; propose it again",
+            today.because
         )),
         _ => unmet(checks),
     };
@@ -138,4 +133,21 @@ fn unmet(checks: &[Check]) -> Option<String> {
         CheckStatus::NotRun | CheckStatus::Passed => "has not run",
     };
     Some(format!("the required check {} {status}", check.name))
+}
+
+pub fn is_refused(policy: &Policy, proposal: &Proposal, action: &Action, now: Time) -> bool {
+    today(policy, proposal, action, &[], now).verdict == Verdict::Refuse
+}
+
+fn today(
+    policy: &Policy,
+    proposal: &Proposal,
+    action: &Action,
+    checks: &[Check],
+    now: Time,
+) -> Ruling {
+    // Precedent was weighed at entry, and its result is in the proposal's own ruling.
+    let precedent = Precedent { approved_before: true, ..Precedent::default() };
+    let runs_argv = proposal.source.runs_argv();
+    policy.rule(&Case { action, violation: None, runs_argv, edited: false, checks, precedent, now })
 }

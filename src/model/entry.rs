@@ -57,6 +57,7 @@ impl Entry {
             ruling,
             earlier,
             evidence: self.submission.checks.len(),
+            bytes: 0,
             created_at,
             presented_at: None,
             opened_at: None,
@@ -81,6 +82,7 @@ impl Entry {
                 .as_ref()
                 .map(|_| Schedule::new(counted, created_at, self.terms.budget)),
             votes: Vec::new(),
+            emergency: None,
             vantage: None,
         }
     }

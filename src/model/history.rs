@@ -36,10 +36,12 @@ impl Happening {
         match &mut self.deed.event {
             Event::Rejected { message, .. }
             | Event::SecondLook { note: message, .. }
+            | Event::RetrospectiveClosed { note: message, .. }
             | Event::Delivery { why: message, .. } => *message = None,
-            Event::Withdrawn { why } | Event::Lost { why } | Event::ClosedElsewhere { why } => {
-                *why = ERASED.into()
-            }
+            Event::BreakGlass { reason: why }
+            | Event::Withdrawn { why }
+            | Event::Lost { why }
+            | Event::ClosedElsewhere { why } => *why = ERASED.into(),
             Event::Stale { differences, .. } => differences.clear(),
             Event::Reported { outcome, .. } | Event::Attempted { outcome, .. } => {
                 *outcome = Outcome { exit_code: outcome.exit_code, ..Outcome::default() }
@@ -53,6 +55,7 @@ impl Happening {
             | Event::Reminded
             | Event::OverBudget
             | Event::Voted
+            | Event::BreakGlassRefused { .. }
             | Event::Edited { .. }
             | Event::CheckAttached
             | Event::RawOpened
@@ -92,6 +95,9 @@ impl Proposal {
                 "has not ended, so its contents are still needed; reject or withdraw it first",
             ));
         }
+        if self.awaits_retrospective() {
+            return Err(self.wrong_state("awaits its retrospective, which needs its contents"));
+        }
         self.forget_contents();
         self.purged_at = Some(now);
         Ok(Event::Purged {
@@ -104,6 +110,7 @@ impl Proposal {
         self.headline = Headline { effect: ERASED.into(), ..Headline::default() };
         (self.key, self.origin, self.ruling.because) = (None, Origin::default(), ERASED.into());
         self.defaulted.clear();
+        self.emergency.iter_mut().for_each(|emergency| emergency.reason = ERASED.into());
         self.decision.iter_mut().for_each(|decision| decision.message = None);
         self.outcome = self
             .outcome

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::action::{is_id, items};
 use super::shape::{
-    self, ANY, BOOLEAN, Field, OBJECT, Shape, TEXT, is_list_of, optional, required,
+    self, ANY, BOOLEAN, Field, LIST, OBJECT, Shape, TEXT, is_list_of, optional, required,
 };
 use super::{Invalid, keywords, secrets};
 use crate::analysis::{patch, plan};
@@ -20,6 +20,7 @@ keywords! {
         Http = "http.request",
         Terraform = "terraform.apply",
         Deployment = "github.deployment",
+        Run = "vault.run",
         General = "general",
     }
 }
@@ -93,7 +94,17 @@ impl Kind {
             ),
             optional("patch", TEXT),
         ];
+        const RUN: &[Field] = &[
+            required("run", TEXT),
+            required("token", TEXT),
+            optional("lasts", TEXT),
+            required("credentials", LIST),
+            optional("first_call", TEXT),
+            optional("process", OBJECT),
+            optional("parent", OBJECT),
+        ];
         match self {
+            Self::Run => RUN,
             Self::Deployment => DEPLOYMENT,
             Self::Shell => SHELL,
             Self::Patch => PATCH,
@@ -121,6 +132,7 @@ impl Kind {
             Self::Sql => &["statement", "dialect"],
             Self::Message => &RECIPIENT_FIELDS,
             Self::Http => &["method", "url"],
+            Self::Run => &["token", "lasts", "credentials"],
             Self::Records | Self::Terraform | Self::General => &[],
         }
     }
@@ -168,6 +180,7 @@ impl Kind {
             | Self::Sql
             | Self::Http
             | Self::Deployment
+            | Self::Run
             | Self::General => Vec::new(),
         }
     }

@@ -97,6 +97,16 @@ pub enum Event {
     OverBudget,
     /// An approval that is not enough by itself.
     Voted,
+    BreakGlass {
+        reason: String,
+    },
+    BreakGlassRefused {
+        why: String,
+    },
+    RetrospectiveClosed {
+        justified: bool,
+        note: Option<String>,
+    },
     Edited {
         from: Digest,
     },
@@ -424,12 +434,12 @@ impl Proposal {
         blocker.map_or(Ok(()), |why| Err(Refusal::Blocked { id: self.id.clone(), why }))
     }
 
-    fn open(&mut self, now: Time) {
+    pub(super) fn open(&mut self, now: Time) {
         self.opened_at.get_or_insert(now);
         super::PROGRAM.clone_into(&mut self.program);
     }
 
-    fn grant(&mut self, by: &str, now: Time) {
+    pub(super) fn grant(&mut self, by: &str, now: Time) {
         let ends = now + self.terms.grant_lasts;
         self.state = State::Approved;
         self.decided_at = Some(now);
@@ -480,6 +490,9 @@ impl Event {
             Self::Reminded => "reminded",
             Self::OverBudget => "over_budget",
             Self::Voted => "voted",
+            Self::BreakGlass { .. } => "break_glass",
+            Self::BreakGlassRefused { .. } => "break_glass_refused",
+            Self::RetrospectiveClosed { .. } => "retrospective_closed",
             Self::Edited { .. } => "edited",
             Self::CheckAttached => "check_attached",
             Self::Approved => "approved",

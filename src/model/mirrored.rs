@@ -121,6 +121,15 @@ pub struct Health {
     pub unconfirmed: usize,
     /// What is stuck there and takes no decision, such as a failed thread.
     pub troubles: Vec<String>,
+    /// Only a team server has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oversight: Option<super::vault::Oversight>,
+}
+
+impl Health {
+    pub fn needs_oversight(&self) -> bool {
+        self.oversight.as_ref().is_some_and(|oversight| *oversight != Default::default())
+    }
 }
 
 /// A source that cannot be read must never look empty.

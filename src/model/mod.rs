@@ -24,6 +24,7 @@ mod shape;
 pub mod submission;
 pub mod team;
 pub mod time;
+pub mod vault;
 pub mod view;
 
 pub use crate::analysis::clip;

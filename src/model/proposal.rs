@@ -13,7 +13,7 @@ use super::mirrored::Ticket;
 use super::policy::{Ruling, Terms};
 use super::receipt::{Handle, Spread};
 use super::submission::Origin;
-use super::team::{Schedule, Vantage, Vote};
+use super::team::{Emergency, Schedule, Vantage, Vote};
 use super::time::{Period, Time};
 
 keywords! {
@@ -101,6 +101,9 @@ pub struct Proposal {
     pub earlier: Option<Earlier>,
     /// How many checks have been attached, claims and a backend's updates included.
     pub evidence: usize,
+    /// Of its stored contents, all revisions and results together.
+    #[serde(default)]
+    pub bytes: usize,
     pub created_at: Time,
     pub presented_at: Option<Time>,
     pub opened_at: Option<Time>,
@@ -140,6 +143,8 @@ pub struct Proposal {
     /// Only a server takes votes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub votes: Vec<Vote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emergency: Option<Emergency>,
     #[serde(skip)]
     pub vantage: Option<Vantage>,
 }
@@ -186,6 +191,9 @@ pub struct Source {
 impl Source {
     /// The gate that runs commands.
     pub const RUN: &str = "run";
+
+    /// The server itself, when it makes a call with a credential.
+    pub const VAULT: &str = "vault";
 
     /// A proposer that performs the action itself, after `redeem`.
     pub fn external(gate: &str) -> Self {
@@ -340,6 +348,11 @@ impl Proposal {
         })
     }
 
+    /// Whether its target and old values are facts. A server cannot tell what a proposer's gate really did.
+    pub fn was_measured(&self) -> bool {
+        self.source.measured_target && (self.token.is_none() || self.source.gate == Source::VAULT)
+    }
+
     /// Whether its approval has been redeemed.
     pub fn has_started(&self) -> bool {
         matches!(
@@ -378,6 +391,10 @@ impl Proposal {
         };
         match (&self.decision, self.state) {
             (_, State::Refused) => add(format_args!(" by policy: {}", self.ruling.because)),
+            (_, State::Approved) if self.emergency.is_some() => {
+                add(format_args!(" through emergency access by {by}"))
+            }
+            _ if self.emergency.is_some() => add(format_args!(" after emergency access by {by}")),
             (Some(decision), State::Approved | State::Rejected) => {
                 add(format_args!(" by {by}"));
                 decision.reason.inspect(|reason| add(format_args!(": {reason}")));

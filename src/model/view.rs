@@ -13,7 +13,7 @@ use super::policy::Ruling;
 use super::proposal::{Decision, Earlier, Outcome, State};
 use super::receipt::TargetResult;
 use super::submission::Origin;
-use super::team::{Team, Vote};
+use super::team::{Emergency, Team, Vote};
 use super::time::Time;
 
 /// A proposal in `--json` and the API. It has no place for a private note.
@@ -40,6 +40,7 @@ pub struct ProposalView<'a> {
     /// On a server, the name of the token that proposed it.
     proposer: &'a str,
     votes: &'a [Vote],
+    emergency: &'a Option<Emergency>,
     team: &'a Option<Team>,
     key: &'a Option<String>,
     origin: &'a Origin,
@@ -92,6 +93,7 @@ impl<'a> ProposalView<'a> {
             claimed_by: proposal.claim.as_ref().map(|claim| claim.by.as_str()),
             proposer: &proposal.proposer,
             votes: &proposal.votes,
+            emergency: &proposal.emergency,
             team: &detail.team,
             key: &proposal.key,
             origin: &proposal.origin,

@@ -11,7 +11,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{
-    Cursor, Detail, Error, Issued, Moment, NewToken, Page, Preview, Query, Row, Totals, View,
+    Brokered, Cursor, Detail, Error, HttpAnswer, Issued, Moment, NewCredential, NewRun, NewToken,
+    Page, Preview, Query, Row, SshAnswer, Totals, Use, View,
 };
 use crate::model::action::Action;
 use crate::model::attestation::Envelope;
@@ -28,6 +29,7 @@ use crate::model::submission::Submission;
 use crate::model::team::Role::{self, Admin, Agent, Attester, Monitor, Reviewer};
 use crate::model::team::{Token, Whose};
 use crate::model::time::Period;
+use crate::model::vault::{Credential, HttpRequest, Lock, Oversight, Run, Secret};
 use crate::model::{Invalid, json, keywords};
 
 /// Asks for proposals as this program holds them, and not in their documented form.
@@ -48,6 +50,14 @@ pub struct Route {
     pub summary: &'static str,
 }
 
+impl Route {
+    pub fn is_change(&self) -> bool {
+        self.method != "GET"
+            && !self.path.starts_with("/v1/console")
+            && self.path != KeepSession::ROUTE.path
+    }
+}
+
 pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     type Reply: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
     const ROUTE: Route;
@@ -59,6 +69,7 @@ const WATCHERS: &[Role] = &[Attester, Reviewer, Admin];
 const ATTESTERS: &[Role] = &[Attester, Admin];
 const MONITORS: &[Role] = &[Monitor, Reviewer, Admin];
 const DECIDERS: &[Role] = &[Reviewer, Admin];
+const AGENTS: &[Role] = &[Agent];
 const ADMINS: &[Role] = &[Admin];
 const ANYONE: &[Role] = Role::ALL;
 
@@ -194,6 +205,36 @@ calls! {
     POST "/v1/audit/sample", DECIDERS: Sample { count: usize, window: Option<Period> } -> (Vec<String>, usize);
     /// Erase the contents of everything that ended longer ago; gives how many
     POST "/v1/audit/purge", ADMINS: PurgeOlder { older_than: Period } -> usize;
+
+    /// Make the vault; it starts locked
+    POST "/v1/vault", ADMINS: CreateVault { passphrase: Secret } -> ();
+    /// Unlock it on this server
+    POST "/v1/vault/unlock", ADMINS: UnlockVault { passphrase: Secret } -> ();
+    /// Lock it on every server
+    POST "/v1/vault/lock", DECIDERS: LockVault {} -> ();
+    /// Its lock on this server, and its credentials without their secrets
+    GET "/v1/vault", DECIDERS: ListCredentials {} -> (Lock, Vec<Credential>);
+    /// Add a credential
+    POST "/v1/vault/credentials", ADMINS: AddCredential(NewCredential) -> Credential;
+    /// Remove the credential with this name
+    POST "/v1/vault/credentials/{id}/remove", ADMINS: RemoveCredential {} -> ();
+    /// Have the server make an HTTP request with a credential
+    POST "/v1/http", AGENTS: CallHttp { with: Use, request: HttpRequest } -> Brokered<HttpAnswer>;
+    /// Have the server run a command over SSH with a credential
+    POST "/v1/ssh", AGENTS: CallSsh { with: Use, command: String } -> Brokered<SshAnswer>;
+    /// Start a run; with a session, it ends with that
+    POST "/v1/runs", AGENTS: StartRun(NewRun) -> Started;
+    /// End the run with this key
+    POST "/v1/runs/end", AGENTS: EndRun { key: Secret } -> ();
+    /// End someone's run, so that its next call is refused
+    POST "/v1/runs/{id}/revoke", DECIDERS: RevokeRun {} -> Run;
+    /// The vault's lock, live runs and open retrospectives
+    GET "/v1/oversight", DECIDERS: GetOversight {} -> Oversight;
+    /// Use emergency access; a refusal is logged too
+    POST "/v1/proposals/{id}/break-glass", PROPOSERS: BreakGlass { digest: Digest, #[serde(default)] reason: String } -> Proposal;
+    /// Close the retrospective of someone else's emergency access
+    POST "/v1/proposals/{id}/retrospective", DECIDERS: CloseRetrospective { justified: bool, note: Option<String> } -> Proposal;
+
     /// List the tokens
     GET "/v1/tokens", ADMINS: ListTokens {} -> Vec<Token>;
     /// Issue a token
@@ -219,6 +260,14 @@ pub struct Status {
     /// For reviewers: what needs an operator, such as a policy that did not load.
     pub troubles: Vec<String>,
     pub backends: Vec<Health>,
+    pub oversight: Option<Oversight>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Started {
+    pub id: String,
+    /// Give it only to the run's own processes.
+    pub key: Secret,
 }
 
 /// JSON that reaches an action, and so is held to the limits of [`json::parse`].
@@ -312,7 +361,7 @@ impl From<Error> for Problem {
             Error::Forbidden(_) => Cause::Forbidden.saying(error),
             Error::NotFound(_) => Cause::NotFound.saying(error),
             Error::Refused(_) => Cause::Refused.saying(error),
-            Error::Unavailable(_) => Cause::Unavailable.saying(error),
+            Error::Unavailable(_) | Error::Unanswered(_) => Cause::Unavailable.saying(error),
         }
     }
 }

@@ -11,16 +11,20 @@ mod policy_file;
 mod presence;
 mod search;
 mod track;
+mod vault;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::client::{Client, Credential};
-pub use self::engine::Engine;
+pub use self::engine::{Clearance, Engine};
 pub use self::merged::{Member, Merged};
 pub use self::policy_file::PolicyFile;
 pub use self::track::{Observation, Parcel, Track};
+pub use self::vault::{
+    Brokered, HttpAnswer, Keep, NewCredential, NewRun, Output, Oversee, SshAnswer, Use,
+};
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::attestation::Envelope;
@@ -57,6 +61,9 @@ pub enum Error {
     /// The queue could not answer.
     #[error("{0}")]
     Unavailable(String),
+    /// A change was sent to a server, which may or may not have made it.
+    #[error("{0}")]
+    Unanswered(String),
 }
 
 /// What agents and their gates may do.
@@ -102,7 +109,7 @@ pub trait Attest: Send + Sync {
 
 /// What reviewers may do. They propose too: recoveries.
 #[async_trait]
-pub trait Review: Propose {
+pub trait Review: Propose + Oversee {
     async fn page(&self, query: &Query) -> Result<Page>;
 
     /// With `since`, from earlier totals, it also counts what is new since then.
@@ -199,9 +206,9 @@ pub trait Issue: Send + Sync {
 }
 
 /// One whole queue, in this process or on a server.
-pub trait Queue: Review + Browse + Attest + Administer + Issue {}
+pub trait Queue: Review + Browse + Attest + Administer + Issue + Keep {}
 
-impl<Q: Review + Browse + Attest + Administer + Issue> Queue for Q {}
+impl<Q: Review + Browse + Attest + Administer + Issue + Keep> Queue for Q {}
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

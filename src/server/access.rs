@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::HeaderMap;
-use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse as _, Response};
 use futures_util::StreamExt as _;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::keeper::Heard;
+use super::listen::LocalProcess;
 use super::{Server, locked};
 use crate::model::json;
 use crate::model::team::Token;
@@ -19,7 +21,7 @@ use crate::queue::{Engine, now};
 
 /// For each token. Most are long polls.
 const MOST_OPEN_REQUESTS: usize = 10_000;
-/// A token's larger bodies are taken one at a time, which bounds the memory that it can fill.
+/// A token's larger bodies are taken one at a time.
 const SMALL_BODY: usize = 64 << 10;
 /// One proposal of the greatest size, and what a gate sends around it.
 const LARGEST_BODY: usize = json::MAX_BYTES + (1 << 20);
@@ -34,7 +36,26 @@ struct Allowance {
     requests: f64,
     counted_at: Instant,
     open: Arc<Semaphore>,
+    turns: Arc<Turns>,
+}
+
+/// These bound the memory that one token can fill.
+struct Turns {
     large_body: Arc<Semaphore>,
+    large_answers: Arc<Semaphore>,
+    calls: Semaphore,
+}
+
+/// It keeps its turn until the client has read it.
+struct LargeAnswer {
+    bytes: Vec<u8>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for LargeAnswer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// A request that has been let in. It counts as open until this is dropped.
@@ -43,8 +64,9 @@ pub struct Caller {
     pub token: Token,
     /// Acts for the token.
     pub queue: Engine,
+    pub local: Option<LocalProcess>,
     secret: String,
-    large_body: Arc<Semaphore>,
+    turns: Arc<Turns>,
     permits: Vec<OwnedSemaphorePermit>,
     _heard: Option<Heard>,
 }
@@ -63,6 +85,7 @@ impl Server {
                 .saying("send a token, in the header Authorization: Bearer TOKEN"));
         };
         let token = self.recognise(secret.trim()).await?;
+        let (open, turns) = self.allow(&token.name)?;
         if !route.roles.contains(&token.role) {
             let roles: Vec<_> = route.roles.iter().map(|role| role.name()).collect();
             let Token { name, role, .. } = token;
@@ -71,7 +94,6 @@ impl Server {
                 roles.join(" or ")
             )));
         }
-        let (open, large_body) = self.allow(&token.name)?;
         let queue = self.engine.for_token(&token, header(api::SESSION));
         let _heard = queue.remote_session().map(|session| self.sessions.hear(session));
         let secret = secret.trim().to_owned();
@@ -79,8 +101,9 @@ impl Server {
             server: self.clone(),
             token,
             queue,
+            local: None,
             secret,
-            large_body,
+            turns,
             permits: vec![open],
             _heard,
         })
@@ -92,7 +115,7 @@ impl Server {
         if self.feed.latest.borrow().is_down {
             return Err(away());
         }
-        let token = self.engine.token_with(secret).await.map_err(|error| {
+        let token = super::in_time(self.engine.token_with(secret)).await.map_err(|error| {
             self.trouble("database", Some(error.to_string()));
             away()
         })?;
@@ -106,14 +129,18 @@ impl Server {
         }
     }
 
-    fn allow(&self, name: &str) -> Outcome<(OwnedSemaphorePermit, Arc<Semaphore>)> {
+    fn allow(&self, name: &str) -> Outcome<(OwnedSemaphorePermit, Arc<Turns>)> {
         let (rate, mut all) =
             (f64::from(self.settings.requests_per_second.get()), locked(&self.allowances.0));
         let own = all.entry(name.to_owned()).or_insert_with(|| Allowance {
             requests: rate * 2.0,
             counted_at: Instant::now(),
             open: Arc::new(Semaphore::new(MOST_OPEN_REQUESTS)),
-            large_body: Arc::new(Semaphore::new(1)),
+            turns: Arc::new(Turns {
+                large_body: Semaphore::new(1).into(),
+                large_answers: Semaphore::new(8).into(),
+                calls: Semaphore::new(16),
+            }),
         });
         let passed = std::mem::replace(&mut own.counted_at, Instant::now()).elapsed();
         own.requests = (own.requests + passed.as_secs_f64() * rate).min(rate * 2.0);
@@ -125,7 +152,7 @@ impl Server {
         let full = |_| {
             Cause::TooMany.saying(format!("a token may have {MOST_OPEN_REQUESTS} requests open"))
         };
-        Ok((own.open.clone().try_acquire_owned().map_err(full)?, own.large_body.clone()))
+        Ok((own.open.clone().try_acquire_owned().map_err(full)?, own.turns.clone()))
     }
 }
 
@@ -143,6 +170,25 @@ impl Caller {
         }
     }
 
+    pub async fn turn_to_call(&self) -> Option<tokio::sync::SemaphorePermit<'_>> {
+        self.turns.calls.acquire().await.ok()
+    }
+
+    pub fn answer(&self, value: &impl serde::Serialize) -> Outcome<Response> {
+        let bytes = serde_json::to_vec(value).map_err(|error| Cause::Unavailable.saying(error))?;
+        let unread = |_| {
+            Cause::Unavailable.saying("this token has too many large answers that are still unread")
+        };
+        let body = match bytes.len() > 1 << 20 {
+            true => Bytes::from_owner(LargeAnswer {
+                bytes,
+                _turn: self.turns.large_answers.clone().try_acquire_owned().map_err(unread)?,
+            }),
+            false => bytes.into(),
+        };
+        Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    }
+
     pub async fn read_body(&mut self, headers: &HeaderMap, body: Body) -> Outcome<Vec<u8>> {
         let declared =
             headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
@@ -157,7 +203,7 @@ impl Caller {
                 match bytes.len() + part.len() {
                     size if size > LARGEST_BODY => return Err(too_large()),
                     size if size > SMALL_BODY && bytes.len() <= SMALL_BODY => {
-                        self.permits.extend(self.large_body.clone().acquire_owned().await);
+                        self.permits.extend(self.turns.large_body.clone().acquire_owned().await);
                     }
                     _ => {}
                 }
@@ -166,6 +212,12 @@ impl Caller {
             Ok(bytes)
         };
         let late = |_| Err(Cause::Invalid.saying("the body did not arrive within two minutes"));
-        tokio::time::timeout(BODY_PATIENCE, read).await.unwrap_or_else(late)
+        let started = Instant::now();
+        let bytes = tokio::time::timeout(BODY_PATIENCE, read).await.unwrap_or_else(late)?;
+        // A request that was held open must not outlive its token.
+        if started.elapsed() > Duration::from_millis(5) {
+            self.server.recognise(&self.secret).await?;
+        }
+        Ok(bytes)
     }
 }

@@ -76,7 +76,7 @@ impl Server {
     async fn read_chain(&self) -> Result<()> {
         loop {
             let after = self.feed.latest.borrow().last;
-            let ticks = self.engine.ticks_after(after).await?;
+            let ticks = super::in_time(self.engine.ticks_after(after)).await?;
             if ticks.is_empty() {
                 return Ok(());
             }

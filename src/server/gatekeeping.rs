@@ -32,7 +32,7 @@ pub fn check_source(source: &Source, token: &Token, submissions: &[Submission]) 
     Ok(())
 }
 
-/// Keeps what a gate may add, as quotations. Check results and the like are a backend's alone.
+/// Keeps what a gate may add, as quotations. Check results are a backend's alone, and a schema could take for ever to apply.
 pub fn as_hearsay(brief: Brief) -> Brief {
     let said = |text: String| format!("Its gate says {}", quoted(&clip(&text, 500)));
     let all = |texts: Vec<String>| texts.into_iter().take(8).map(said).collect();
@@ -42,8 +42,7 @@ pub fn as_hearsay(brief: Brief) -> Brief {
         cannot_approve: brief
             .cannot_approve
             .map(|why| format!("its gate says {}", quoted(&clip(&why, 500)))),
-        claims: brief.claims,
-        schema: brief.schema,
+        claims: brief.claims.iter().take(8).map(|claim| clip(claim, 1000)).collect(),
         ..Brief::default()
     }
 }

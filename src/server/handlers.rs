@@ -5,8 +5,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 
 use super::access::{Caller, Outcome};
-use super::routing::{AsItIs, Form, Routes, json};
-use super::{gatekeeping, locked, metrics, waiting};
+use super::routing::{AsItIs, Form, Routes};
+use super::{broker, gatekeeping, locked, metrics, waiting};
 use crate::model::digest::Digest;
 use crate::model::latency::Scope;
 use crate::model::proposal::{Claim, Proposal, Source, State};
@@ -15,13 +15,13 @@ use crate::model::time::Time;
 use crate::model::view::ProposalView;
 use crate::queue::api::{self, Cause, Problem, Strict};
 use crate::queue::{
-    Administer as _, Attest as _, Browse as _, Cursor, Detail, Issue as _, Propose as _, Query,
-    Rejection, Review as _, Row, now,
+    Administer as _, Attest as _, Browse as _, Cursor, Detail, Issue as _, Keep as _, Oversee as _,
+    Propose as _, Query, Rejection, Review as _, Row, now,
 };
 
 pub fn routes() -> Routes {
     let routes = Routes::default()
-        .call(AsItIs, |by, _, api::GetStatus {}| async move { status(&by) })
+        .call(AsItIs, |by, _, api::GetStatus {}| async move { status(&by).await })
         .call(AsItIs, |_, _, api::KeepSession {}| async { Ok(()) })
         .text(api::EVENTS, "text/event-stream", |by, request| {
             Box::pin(waiting::events(by, request.into_parts().0.headers))
@@ -29,7 +29,7 @@ pub fn routes() -> Routes {
         .text(api::METRICS, metrics::MEDIA_TYPE, |by, _| {
             Box::pin(async move { by.server.metrics().await })
         });
-    [for_proposers, for_reviewers, for_consoles, for_records]
+    [for_proposers, for_reviewers, for_consoles, for_records, for_the_vault]
         .into_iter()
         .fold(routes, |routes, add| add(routes))
 }
@@ -161,6 +161,52 @@ fn for_records(routes: Routes) -> Routes {
         })
 }
 
+fn for_the_vault(routes: Routes) -> Routes {
+    routes
+        .call(AsItIs, |by, _, api::CreateVault { passphrase }| async move {
+            Ok(by.queue.create_vault(passphrase).await?)
+        })
+        .call(AsItIs, |by, _, api::UnlockVault { passphrase }| async move {
+            Ok(by.queue.unlock_vault(passphrase).await?)
+        })
+        .call(AsItIs, |by, _, api::LockVault {}| async move { Ok(by.queue.lock_vault().await?) })
+        .call(
+            AsItIs,
+            |by, _, api::ListCredentials {}| async move { Ok(by.queue.credentials().await?) },
+        )
+        .call(AsItIs, |by, _, api::AddCredential(new)| async move {
+            Ok(by.queue.add_credential(new).await?)
+        })
+        .call(AsItIs, |by, name, api::RemoveCredential {}| async move {
+            Ok(by.queue.remove_credential(&name).await?)
+        })
+        .call(AsItIs, |by, _, api::CallHttp { with, request }| async move {
+            broker::http(&by, with, request).await
+        })
+        .call(AsItIs, |by, _, api::CallSsh { with, command }| async move {
+            broker::ssh(&by, with, command).await
+        })
+        .call(AsItIs, |by, _, api::StartRun(new)| async move {
+            let (run, key) = by.queue.start_run(new, broker::peer(&by).await).await?;
+            Ok(api::Started { id: run.id, key })
+        })
+        .call(
+            AsItIs,
+            |by, _, api::EndRun { key }| async move { Ok(by.queue.finish_run(&key).await?) },
+        )
+        .call(
+            AsItIs,
+            |by, id, api::RevokeRun {}| async move { Ok(by.queue.revoke_run(&id).await?) },
+        )
+        .call(AsItIs, |by, _, api::GetOversight {}| async move { Ok(by.queue.oversight().await?) })
+        .call(Documented, |by, id, api::BreakGlass { digest, reason }| async move {
+            Ok(by.queue.break_glass(&id, digest, &reason).await?)
+        })
+        .call(Documented, |by, id, api::CloseRetrospective { justified, note }| async move {
+            Ok(by.queue.close_retrospective(&id, justified, note).await?)
+        })
+}
+
 fn at_most(limit: usize, count: usize, what: &str) -> Outcome<()> {
     if count > limit {
         Err(Cause::TooLarge.saying(format!("send at most {limit} {what}")))
@@ -169,16 +215,17 @@ fn at_most(limit: usize, count: usize, what: &str) -> Outcome<()> {
     }
 }
 
-fn status(Caller { server, token, queue, .. }: &Caller) -> Outcome<api::Status> {
-    let (mut troubles, mut backends) = (Vec::new(), Vec::new());
+async fn status(Caller { server, token, queue, .. }: &Caller) -> Outcome<api::Status> {
+    let (mut troubles, mut backends, mut oversight) = (Vec::new(), Vec::new(), None);
     if token.role.decides() {
+        oversight = Some(queue.oversight().await?);
         (troubles, backends) = (
             locked(&server.troubles).values().cloned().collect(),
             server.backends.borrow().clone(),
         );
     }
     let (program, groups) = (crate::model::PROGRAM.into(), queue.policy()?.groups_of(&token.name));
-    Ok(api::Status { program, token: token.clone(), groups, troubles, backends })
+    Ok(api::Status { program, token: token.clone(), groups, troubles, backends, oversight })
 }
 
 async fn submit_batch(
@@ -204,8 +251,8 @@ impl Form<Detail> for Documented {
         generator.subschema_for::<ProposalView>()
     }
 
-    async fn answer(detail: Detail, _: &Caller) -> Outcome<Response> {
-        json(&ProposalView::of(&detail))
+    async fn answer(detail: Detail, caller: &Caller) -> Outcome<Response> {
+        caller.answer(&ProposalView::of(&detail))
     }
 }
 
@@ -214,8 +261,8 @@ impl Form<Option<Detail>> for Documented {
         generator.subschema_for::<Option<ProposalView>>()
     }
 
-    async fn answer(detail: Option<Detail>, _: &Caller) -> Outcome<Response> {
-        json(&detail.as_ref().map(ProposalView::of))
+    async fn answer(detail: Option<Detail>, caller: &Caller) -> Outcome<Response> {
+        caller.answer(&detail.as_ref().map(ProposalView::of))
     }
 }
 
@@ -225,7 +272,7 @@ impl Form<Proposal> for Documented {
     }
 
     async fn answer(proposal: Proposal, caller: &Caller) -> Outcome<Response> {
-        json(&ProposalView::of(&caller.queue.status(&proposal.id).await?))
+        caller.answer(&ProposalView::of(&caller.queue.status(&proposal.id).await?))
     }
 }
 
@@ -250,7 +297,7 @@ impl Form<Vec<Row>> for Documented {
         generator.subschema_for::<Vec<Listed>>()
     }
 
-    async fn answer(rows: Vec<Row>, _: &Caller) -> Outcome<Response> {
+    async fn answer(rows: Vec<Row>, caller: &Caller) -> Outcome<Response> {
         let listed = rows.iter().map(|Row { cursor, proposal }| Listed {
             id: &proposal.id,
             state: proposal.state,
@@ -263,6 +310,6 @@ impl Form<Vec<Row>> for Documented {
             budget_ends_at: proposal.budget_ends_at(),
             cursor: *cursor,
         });
-        json(&listed.collect::<Vec<_>>())
+        caller.answer(&listed.collect::<Vec<_>>())
     }
 }

@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::{Server, locked, log};
+use crate::model::digest::Digest;
 use crate::model::mirrored::Health;
 use crate::model::proposal::Session;
 use crate::model::time::Period;
@@ -29,6 +30,7 @@ pub struct Heard(Arc<()>);
 #[derive(Serialize, Deserialize)]
 struct Report {
     sessions: Vec<Session>,
+    policy: Option<Digest>,
     /// Only from the leader.
     backends: Option<Vec<Health>>,
 }
@@ -53,8 +55,15 @@ impl Sessions {
 impl Server {
     pub(super) async fn keep_time(self: Arc<Self>, mut wakes: watch::Receiver<()>) {
         loop {
-            let kept = self.engine.keep_time(&mut wakes).await;
-            tokio::time::sleep(Duration::from_millis(if kept.is_ok() { 25 } else { 500 })).await;
+            let kept =
+                tokio::time::timeout(Duration::from_secs(30), self.engine.keep_time(&mut wakes))
+                    .await;
+            tokio::time::sleep(Duration::from_millis(if matches!(kept, Ok(Ok(()))) {
+                25
+            } else {
+                500
+            }))
+            .await;
         }
     }
 
@@ -87,7 +96,11 @@ impl Server {
     async fn beat(&self, leads: bool, silent_since: &mut HashMap<Session, Instant>) -> Result<()> {
         let mut sessions = self.sessions.report();
         sessions.extend(self.engine.remote_session().cloned());
-        let own = Report { sessions, backends: leads.then(|| self.own_backends.borrow().clone()) };
+        let own = Report {
+            sessions,
+            policy: self.engine.policy()?.digest(),
+            backends: leads.then(|| self.own_backends.borrow().clone()),
+        };
         let reports = self
             .engine
             .exchange_reports(&self.name, &own, Period(self.settings.lease.0 / 2))
@@ -95,6 +108,14 @@ impl Server {
         if let Some(backends) = reports.iter().find_map(|report| report.backends.clone()) {
             self.backends.send_replace(backends);
         }
+        let differs = reports.iter().any(|report| report.policy != own.policy);
+        self.trouble(
+            "servers",
+            differs.then(|| {
+                "the servers on this database apply different policies; give each the same file"
+                    .into()
+            }),
+        );
         let heard: HashSet<_> = reports.into_iter().flat_map(|report| report.sessions).collect();
         let before = std::mem::take(silent_since);
         let has_gone = |session: &Session| {

@@ -1,18 +1,20 @@
 //! Accepts connections, with or without TLS, and lets them finish when the server stops.
 
-use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
-use axum::Router;
+use axum::{Extension, Router};
+use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -28,10 +30,14 @@ use crate::model::Invalid;
 const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_GOODBYE: Duration = Duration::from_secs(10);
 
-pub struct Listener {
-    socket: TcpListener,
-    tls: Option<Tls>,
+pub enum Listener {
+    Network(TcpListener, Option<Tls>),
+    Local(UnixListener, PathBuf),
 }
+
+/// The id and user of the process at the other end of a local socket.
+#[derive(Clone, Copy)]
+pub struct LocalProcess(pub (u32, u32));
 
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
@@ -60,41 +66,82 @@ impl Listener {
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(4096)?, tls })
+        Ok(Self::Network(socket.listen(4096)?, tls))
+    }
+
+    /// Any user may connect, as on loopback; it is the token that lets them in.
+    pub fn bind_local(path: &Path) -> io::Result<Self> {
+        let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+        if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
+            fs::remove_file(path)?;
+        }
+        let socket = UnixListener::bind(path)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
+        Ok(Self::Local(socket, std::path::absolute(path)?))
     }
 
     pub fn url(&self) -> Option<String> {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        self.socket.local_addr().ok().map(|address| format!("{scheme}://{address}"))
+        Some(match self {
+            Self::Network(socket, tls) => format!(
+                "http{}://{}",
+                if tls.is_some() { "s" } else { "" },
+                socket.local_addr().ok()?
+            ),
+            Self::Local(_, path) => {
+                format!("unix://{}", url::Url::from_file_path(path).ok()?.path())
+            }
+        })
     }
 
-    pub(super) async fn serve(self, router: Router, mut stopping: watch::Receiver<bool>) {
-        let mut connections = JoinSet::new();
-        loop {
-            let accepted = tokio::select! {
-                accepted = self.socket.accept() => accepted,
-                Some(_) = connections.join_next() => continue,
-                _ = stopping.wait_for(|stopping| *stopping) => break,
-            };
-            let Ok((stream, _)) = accepted.inspect_err(|error| {
-                log::error("a connection was not accepted", json!({"error": error.to_string()}))
-            }) else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
-            let (router, stopping) = (router.clone(), stopping.clone());
-            match self.tls.clone() {
-                None => connections.spawn(converse(stream, router, stopping)),
-                Some(Tls(tls)) => connections.spawn(async move {
+    /// The next connection's whole conversation.
+    async fn accept(
+        &self,
+        router: &Router,
+        stopping: watch::Receiver<bool>,
+    ) -> io::Result<BoxFuture<'static, ()>> {
+        Ok(match self {
+            Self::Network(socket, tls) => {
+                let ((stream, _), router) = (socket.accept().await?, router.clone());
+                let _ = stream.set_nodelay(true);
+                let Some(Tls(tls)) = tls.clone() else {
+                    return Ok(Box::pin(converse(stream, router, stopping)));
+                };
+                Box::pin(async move {
                     if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await
                     {
                         converse(stream, router, stopping).await;
                     }
-                }),
+                })
+            }
+            Self::Local(socket, _) => {
+                let (stream, _) = socket.accept().await?;
+                let peer = stream.peer_cred()?;
+                let process = LocalProcess((peer.pid().unwrap_or(0) as u32, peer.uid()));
+                Box::pin(converse(stream, router.clone().layer(Extension(process)), stopping))
+            }
+        })
+    }
+
+    pub(super) async fn serve(self, router: Router, mut stopping: watch::Receiver<bool>) {
+        let (mut connections, for_each) = (JoinSet::new(), stopping.clone());
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.accept(&router, for_each.clone()) => accepted,
+                Some(_) = connections.join_next() => continue,
+                _ = stopping.wait_for(|stopping| *stopping) => break,
             };
+            match accepted {
+                Ok(conversation) => drop(connections.spawn(conversation)),
+                Err(error) => {
+                    log::error(
+                        "a connection was not accepted",
+                        json!({"error": error.to_string()}),
+                    );
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
         }
-        drop(self.socket);
+        drop(self);
         let all_done = async { while connections.join_next().await.is_some() {} };
         let _ = tokio::time::timeout(LONGEST_GOODBYE, all_done).await;
     }

@@ -13,7 +13,8 @@ use super::access::Outcome;
 use super::{Server, locked, log};
 use crate::model::latency::{Class, Report, Scope};
 use crate::model::time::Period;
-use crate::queue::now;
+use crate::model::vault::Lock;
+use crate::queue::{Oversee as _, now};
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const WINDOWS: [(&str, Period); 2] =
@@ -184,6 +185,19 @@ impl Server {
             "Whether the last reload failed, so the old policy applies.",
             &[],
             flag(is_broken),
+        );
+        let oversight = self.engine.oversight().await?;
+        sheet.set(
+            "vault_locked",
+            "Whether there is a vault that this server cannot open.",
+            &[],
+            flag(oversight.vault == Lock::Locked),
+        );
+        sheet.set(
+            "open_retrospectives",
+            "Uses of emergency access that nobody has looked back at.",
+            &[],
+            oversight.retrospectives.len() as f64,
         );
         let dropped = log::DROPPED.load(Ordering::Relaxed) as f64;
         sheet.set(

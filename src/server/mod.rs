@@ -1,6 +1,7 @@
 //! `yeanay serve`: the engine behind HTTP. Any number of these may share one PostgreSQL.
 
 mod access;
+mod broker;
 mod feed;
 mod gatekeeping;
 mod handlers;
@@ -15,6 +16,7 @@ mod waiting;
 mod webhook;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Deserialize;
@@ -49,6 +51,8 @@ pub struct Server {
     allowances: access::Allowances,
     sessions: keeper::Sessions,
     metrics: metrics::Metrics,
+    clients: broker::Clients,
+    has_webhooks: AtomicBool,
     /// By subject, what needs an operator.
     troubles: Mutex<BTreeMap<String, String>>,
     /// Whether this is the one server that mirrors backends and sends notices.
@@ -81,6 +85,8 @@ impl Server {
             allowances: Default::default(),
             sessions: Default::default(),
             metrics: Default::default(),
+            clients: Default::default(),
+            has_webhooks: AtomicBool::default(),
             troubles: Mutex::default(),
             leads: watch::Sender::default(),
             own_backends: watch::Sender::default(),
@@ -98,6 +104,8 @@ impl Server {
         let mut chores = tokio::task::JoinSet::new();
         chores.spawn(self.clone().follow_chain(self.engine.wakes().await?));
         chores.spawn(self.clone().keep_time(self.engine.wakes().await?));
+        self.has_webhooks.store(!webhooks.is_empty(), Ordering::Relaxed);
+        self.doubt_emergency_access();
         let mut senders = tokio::task::JoinSet::new();
         for webhook in webhooks {
             self.engine.advance_webhook(&webhook.name, 0).await?;
@@ -140,12 +148,23 @@ impl Server {
             let digest = self.engine.policy().ok().and_then(|policy| policy.digest());
             log::info("policy reloaded", json!({"digest": digest}));
         }
+        self.doubt_emergency_access();
         self.trouble("policy", None);
         self.trouble(
             "policy",
             problem.map(|problem| {
                 format!("the policy did not load, so the old one still applies: {problem}")
             }),
+        );
+    }
+
+    fn doubt_emergency_access(&self) {
+        let is_unheard = !self.has_webhooks.load(Ordering::Relaxed)
+            && self.engine.policy().is_ok_and(|policy| policy.has_emergency_access());
+        self.trouble(
+            "emergency",
+            is_unheard
+                .then(|| "only open consoles would hear of emergency access; add a webhook".into()),
         );
     }
 
@@ -161,6 +180,12 @@ impl Server {
             None => drop(troubles.remove(subject)),
         }
     }
+}
+
+/// For a quick query. A connection that has gone silent would otherwise be waited on for ever.
+async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
+    let silent = |_| Err(crate::queue::Error::Unavailable("the database is not answering".into()));
+    tokio::time::timeout(std::time::Duration::from_secs(10), query).await.unwrap_or_else(silent)
 }
 
 /// Nothing here is left half changed by a panic.

@@ -1,4 +1,4 @@
-//! Tells people of reminders, escalations, expiries and handovers. The audit chain is the outbox.
+//! Tells people of reminders, escalations, expiries, handovers and emergencies. The audit chain is the outbox.
 //!
 //! A notice names a proposal and holds nothing of its action, not even the effect, which may quote a secret.
 
@@ -73,7 +73,8 @@ impl Server {
             }
             for tick in self.engine.ticks_after(read).await? {
                 let is_for_it = |notice: &Notice| {
-                    webhook.groups.is_empty()
+                    notice.notice == "emergency"
+                        || webhook.groups.is_empty()
                         || notice.groups.iter().any(|group| webhook.groups.contains(group))
                 };
                 let notice = self.notice(&tick).await?.filter(is_for_it);
@@ -147,7 +148,9 @@ impl Server {
     }
 
     async fn notice(&self, tick: &Tick) -> Result<Option<Notice>> {
-        if !["reminded", "over_budget", "expired", "handed_over"].contains(&tick.event.as_str()) {
+        if !["reminded", "over_budget", "expired", "handed_over", "break_glass"]
+            .contains(&tick.event.as_str())
+        {
             return Ok(None);
         }
         let (proposal, policy) =
@@ -183,6 +186,13 @@ impl Server {
                     policy.asked(proposal.address()),
                     "expired undecided. Nothing ran.".into(),
                 )
+            }
+            Event::BreakGlass { .. } => {
+                let what = format!(
+                    "was let through by {} with emergency access. Someone else must close its retrospective. {review}",
+                    deed.deed.actor
+                );
+                ("emergency", policy.asked(Address { escalated: true, ..proposal.address() }), what)
             }
             Event::HandedOver { to } => {
                 let what = format!("was handed to {to} by {}. {review}", deed.deed.actor);

@@ -40,12 +40,12 @@ impl<Reply: Serialize + JsonSchema + Send> Form<Reply> for AsItIs {
         generator.subschema_for::<Reply>()
     }
 
-    async fn answer(reply: Reply, _: &Caller) -> Outcome<Response> {
-        json(&reply)
+    async fn answer(reply: Reply, caller: &Caller) -> Outcome<Response> {
+        caller.answer(&reply)
     }
 }
 
-pub fn json(value: &impl Serialize) -> Outcome<Response> {
+fn json(value: &impl Serialize) -> Outcome<Response> {
     let body = serde_json::to_vec(value).map_err(|error| Cause::Unavailable.saying(error))?;
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
@@ -74,7 +74,11 @@ impl Routes {
                         .await
                         .map_err(|error| Cause::Unavailable.saying(error))??,
                 };
-                if as_record { json(&reply) } else { Box::pin(F::answer(reply, &caller)).await }
+                if as_record {
+                    caller.answer(&reply)
+                } else {
+                    Box::pin(F::answer(reply, &caller)).await
+                }
             })
         })
     }
@@ -145,7 +149,7 @@ impl Routes {
         };
         let unknown = || async {
             or_problem(Err(
-                Cause::NotFound.saying("there is no such route or method; see /v1/openapi.json")
+                Cause::NotFound.saying("there is no such route or method; /v1/openapi.json lists them. For yeanay's own commands, the url ends before /v1")
             ))
         };
         self.router
@@ -164,6 +168,7 @@ type Handler = fn(Caller, Request) -> Answer;
 /// The path's id, the call, and whether the answer is wanted as a record.
 async fn read<C: Call>(caller: &mut Caller, request: Request) -> Outcome<(String, C, bool)> {
     let (mut head, body) = request.into_parts();
+    caller.local = head.extensions.get().copied();
     let invalid = |place: &str, error: &dyn std::fmt::Display| {
         Cause::Invalid.saying(format!("{place}: {}", clip(&error.to_string(), 1000)))
     };
@@ -195,11 +200,8 @@ fn finish(
     started: Instant,
 ) -> Response {
     let problem = answer.as_ref().err().map(|problem| problem.error);
-    let is_change = route.method != "GET"
-        && !route.path.starts_with("/v1/console")
-        && route.path != api::KeepSession::ROUTE.path;
     let mut response = or_problem(answer);
-    if is_change || problem.is_some() {
+    if route.is_change() || problem.is_some() {
         let (status, token) = (response.status().as_u16(), caller.as_ref().map(|(name, _)| name));
         let milliseconds = started.elapsed().as_micros() as f64 / 1000.0;
         log::info(

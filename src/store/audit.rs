@@ -40,6 +40,8 @@ pub(super) fn body(proposal: &Proposal, event: &Event, actor: &str) -> Result<Co
             | Event::Refused
             | Event::Edited { .. }
             | Event::Approved
+            | Event::Voted
+            | Event::BreakGlass { .. }
             | Event::Rejected { .. }
     );
     let (ruling, origin, revision) =

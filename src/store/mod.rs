@@ -9,6 +9,7 @@ mod postgres;
 mod read;
 mod sqlite;
 mod team;
+mod vault;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ use tokio::sync::{Mutex, watch};
 pub use self::error::{Error, Result};
 pub use self::postgres::Address as PostgresUrl;
 pub use self::read::{Listed, Lookup, Snapshot};
+pub use self::vault::VaultKey;
 pub use self::write::Writer;
 use crate::model::action::Action;
 use crate::model::checks::{Check, Evidence};
@@ -181,8 +183,9 @@ impl Store {
 
     /// Waits for the one write lock. Nothing is kept unless [`Writer::commit`] succeeds.
     pub async fn write(&self) -> Result<Writer> {
-        let turn = tokio::time::timeout(Duration::from_secs(10), self.turn.clone().lock_owned());
-        let turn = turn.await.map_err(|_| Error::Locked)?;
+        // A writer whose connection has gone silent keeps its turn, so the rest go on without one.
+        let turn =
+            tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
         let tx = self.pool.begin_with(self.database.dialect().begin_write).await?;
         Writer::new(Snapshot { tx }, turn).await
     }

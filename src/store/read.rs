@@ -173,16 +173,16 @@ impl Snapshot {
         limit: usize,
     ) -> Result<Vec<Row>> {
         let after = after.unwrap_or(Cursor { place: i64::MIN, seq: 0 });
-        let query = sqlx::query_as(
-            "SELECT seq, place, record FROM proposals WHERE pending = $1 AND (place, seq) > ($2, $3) \
-             AND ($5 = '' OR token = $5) ORDER BY place, seq LIMIT $4",
+        let sql = format!(
+            "SELECT seq, place, record FROM proposals WHERE pending = $1 AND (place, seq) > ($2, $3) {} ORDER BY place, seq LIMIT $4",
+            token.map_or("", |_| "AND token = $5")
         );
-        let query = query
+        let query = sqlx::query_as(AssertSqlSafe(sql))
             .bind(view.flag())
             .bind(after.place)
             .bind(after.seq)
-            .bind(limit as i64)
-            .bind(token.unwrap_or_default());
+            .bind(limit as i64);
+        let query = token.into_iter().fold(query, |query, token| query.bind(token));
         decode_all(query.fetch_all(&mut *self.tx).await?)
     }
 

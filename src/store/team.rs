@@ -6,7 +6,7 @@ use crate::model::digest::Digest;
 use crate::model::team::Token;
 use crate::model::time::Time;
 
-fn decode<T: serde::de::DeserializeOwned>(records: Vec<Vec<u8>>) -> Result<Vec<T>> {
+pub(super) fn decode<T: serde::de::DeserializeOwned>(records: Vec<Vec<u8>>) -> Result<Vec<T>> {
     records.iter().map(|record| Ok(serde_json::from_slice(record)?)).collect()
 }
 

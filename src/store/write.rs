@@ -35,11 +35,14 @@ pub struct Writer {
     looked_up: HashMap<Vec<u8>, Option<i64>>,
     /// The numbers and ids of the proposals that are being purged.
     purges: Vec<(i64, String)>,
-    _turn: OwnedMutexGuard<()>,
+    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Writer {
-    pub(super) async fn new(mut snapshot: Snapshot, turn: OwnedMutexGuard<()>) -> Result<Self> {
+    pub(super) async fn new(
+        mut snapshot: Snapshot,
+        turn: Option<OwnedMutexGuard<()>>,
+    ) -> Result<Self> {
         let (head, (entries, added, filed, looked_up, purges)) =
             (snapshot.head().await?, Default::default());
         Ok(Self { snapshot, head, entries, added, filed, looked_up, purges, _turn: turn })
@@ -94,7 +97,7 @@ impl Writer {
     /// Adds a proposal. The first event is the proposer's and carries the payload; the rest are policy's.
     pub fn insert(
         &mut self,
-        proposal: Proposal,
+        mut proposal: Proposal,
         events: &[Event],
         payload: &Payload,
         now: Time,
@@ -107,7 +110,7 @@ impl Writer {
             } else {
                 (POLICY, None)
             };
-            self.log(seq, &proposal, event, actor, now, payload)?;
+            proposal.bytes += self.log(seq, &proposal, event, actor, now, payload)?;
         }
         let row = Row { cursor: self.cursor(seq, &proposal, now), proposal };
         self.head.pending += i64::from(row.proposal.state == State::Pending);
@@ -119,14 +122,14 @@ impl Writer {
     pub async fn update(
         &mut self,
         row: &mut Row,
-        next: Proposal,
+        mut next: Proposal,
         event: Option<(&Event, &str)>,
         payload: Option<&Payload>,
         now: Time,
     ) -> Result<()> {
         self.flush().await?;
         if let Some((event, actor)) = event {
-            self.log(row.cursor.seq, &next, event, actor, now, payload)?;
+            next.bytes += self.log(row.cursor.seq, &next, event, actor, now, payload)?;
             self.purges.extend(
                 matches!(event, Event::Purged { .. }).then(|| (row.cursor.seq, next.id.clone())),
             );
@@ -137,12 +140,21 @@ impl Writer {
             // The backend may still be asking, and then the item needs a new card.
             self.mark_place(&ticket.backend, &ticket.place, Some(""), now).await?;
         }
+        if next.awaits_retrospective() != row.proposal.awaits_retrospective() {
+            self.set_retrospective(row.cursor.seq, next.awaits_retrospective()).await?;
+        }
         self.head.pending += i64::from(next.state == State::Pending)
             - i64::from(row.proposal.state == State::Pending);
         *row = Row {
             // Looking back at a proposal does not move it to the top of the history.
             cursor: match event {
-                Some((Event::Purged { .. } | Event::SecondLook { .. }, _)) => row.cursor,
+                Some((
+                    Event::Purged { .. }
+                    | Event::SecondLook { .. }
+                    | Event::BreakGlassRefused { .. }
+                    | Event::RetrospectiveClosed { .. },
+                    _,
+                )) => row.cursor,
                 _ => self.cursor(row.cursor.seq, &next, now),
             },
             proposal: Proposal { version: row.proposal.version + 1, ..next },
@@ -254,6 +266,7 @@ impl Writer {
         Ok(logged)
     }
 
+    /// Gives the size of the payload.
     fn log(
         &mut self,
         seq: i64,
@@ -262,12 +275,13 @@ impl Writer {
         actor: &str,
         at: Time,
         payload: Option<&Payload>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let revision = payload
             .and_then(|payload| payload.action.as_ref())
             .map_or(0, |_| proposal.revision() as i64);
-        let payload =
-            payload.map_or(Ok(Content::Absent), |payload| salted(serde_json::to_vec(payload)?))?;
+        let json = payload.map(serde_json::to_vec).transpose()?;
+        let (size, payload) =
+            (json.as_ref().map_or(0, Vec::len), json.map_or(Ok(Content::Absent), salted)?);
         self.append(
             &proposal.id,
             event.name(),
@@ -275,7 +289,7 @@ impl Writer {
             [body(proposal, event, actor)?, payload],
             [seq, revision],
         );
-        Ok(())
+        Ok(size)
     }
 
     /// Logs a change to something other than a proposal. `facts` is an object.

@@ -217,6 +217,13 @@ fn a_tightened_policy_stops_what_is_pending_or_approved() {
     home.redeem(&approved, &approved["action"]).expect(3, "policy now refuses it");
 }
 
+fn an_automatic_approval_does_not_outlive_the_policy_that_gave_it() {
+    let home = Home::with_policy("actions: {demo.call: {mode: auto}}");
+    let proposal = home.propose(&call(json!({})));
+    home.write("policy.yaml", "actions: {}");
+    home.redeem(&proposal, &proposal["action"]).expect(3, "now wants a person");
+}
+
 fn a_gate_runs_the_edited_command_once_and_records_its_result() {
     let home = Home::new();
     let args = ["run", "--key", "k", "--", "sh", "-c", "echo first >> ran"];
@@ -343,6 +350,7 @@ crate::in_every_setup! {
     a_tightened_policy_stops_what_is_pending_or_approved,
     a_gate_runs_the_edited_command_once_and_records_its_result,
     a_killed_gate_takes_its_proposal_with_it,
+    an_automatic_approval_does_not_outlive_the_policy_that_gave_it,
     of_racing_decisions_and_redeems_one_wins,
     a_console_filters_claims_and_decides,
     large_and_odd_actions_come_back_whole,

@@ -24,6 +24,7 @@ mod storage;
 #[path = "../support/mod.rs"]
 mod support;
 mod team;
+mod vault;
 
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use sqlx::{Connection as _, Executor as _};
 use crate::call;
 use crate::support::{Background, Home, binary, text};
 
-async fn connect(home: &Home) -> SqliteConnection {
+pub async fn connect(home: &Home) -> SqliteConnection {
     SqliteConnection::connect_with(
         &SqliteConnectOptions::new().filename(home.path("data/queue.db")),
     )

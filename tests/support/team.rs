@@ -39,7 +39,9 @@ impl Served {
             Self { url: String::new(), process: Background::logging_to(command, &log), log };
         served.url = eventually("the server listen", || {
             assert!(served.process.child().try_wait().unwrap().is_none(), "{}", served.log());
-            Some(super::text(&served.logged("listening").pop()?["url"]).to_owned())
+            let lines = served.logged("listening");
+            let mut urls = lines.iter().map(|line| super::text(&line["url"]).to_owned());
+            urls.find(|url| url.starts_with("http"))
         });
         served
     }

@@ -107,6 +107,7 @@ impl Mirrors {
             outage: None,
             unconfirmed: 0,
             troubles: Vec::new(),
+            oversight: None,
         };
         Self { queue, health: watch::Sender::new(mirrors.iter().map(unheard).collect()), mirrors }
     }

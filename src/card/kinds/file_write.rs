@@ -86,7 +86,7 @@ impl Reading for FileWrite<'_> {
 
     fn summary(&self, detail: &Detail, body: &mut Document) {
         body.label("File").field(self.describe(Tone::Plain));
-        if self.before.is_some() && !detail.proposal.source.measured_target {
+        if self.before.is_some() && !detail.proposal.was_measured() {
             body.field(Text::new(Tone::Quiet, "what it holds now is the agent's claim"));
         }
     }
@@ -95,7 +95,7 @@ impl Reading for FileWrite<'_> {
         body.heading(self.describe(Tone::Heading));
         self.comparison().write(body, self.path);
         // A false `before` could otherwise pass off new lines as unchanged ones.
-        if !detail.proposal.source.measured_target && self.comparison().is_partial() {
+        if !detail.proposal.was_measured() && self.comparison().is_partial() {
             body.heading(Text::new(Tone::Heading, "The whole new content"));
             body.block(Role::Verbatim, self.after.unwrap_or_default(), self.path);
         }

@@ -7,6 +7,7 @@ mod http;
 mod message;
 mod patch;
 mod records;
+mod run;
 mod shell;
 mod sql;
 mod terraform;
@@ -92,6 +93,7 @@ pub fn read(action: &Action, kind: Kind) -> Box<dyn Reading + '_> {
         Kind::Http => Box::new(http::Http::new(params)),
         Kind::Terraform => Box::new(terraform::Terraform::new(action)),
         Kind::Deployment => Box::new(deployment::Deployment::new(action)),
+        Kind::Run => Box::new(run::Run(params)),
         Kind::General => Box::new(general::General(action)),
     }
 }

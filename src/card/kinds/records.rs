@@ -129,7 +129,7 @@ impl Reading for Records<'_> {
                 Fate::Updated => brief_changes(record),
             }));
         }
-        if !detail.proposal.source.measured_target
+        if !detail.proposal.was_measured()
             && self.records.iter().any(|record| record.get("before").is_some())
         {
             body.field(Text::new(Tone::Quiet, "the old values are the agent's claim"));

@@ -3,6 +3,7 @@
 mod gates;
 mod records;
 mod team;
+mod vault;
 
 use std::path::PathBuf;
 
@@ -11,6 +12,10 @@ use clap::{Args, Parser, Subcommand};
 pub use self::gates::{Executor, HookCommand, HookOptions, HookTarget, Place};
 pub use self::records::{AuditCommand, Stats, Verdict, Verify};
 pub use self::team::{Database, PolicyCommand, Serve, TokenCommand};
+pub use self::vault::{
+    Agent, Finding, Http, NewCredential, RetrospectiveCommand, RunsCommand, Ssh, Using,
+    VaultCommand,
+};
 use crate::gates::{mcp, run};
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
@@ -98,6 +103,33 @@ pub enum Entry {
         #[command(flatten)]
         database: Database,
     },
+    /// Keep the credentials that agents use and never hold
+    Vault {
+        #[command(subcommand)]
+        command: VaultCommand,
+        #[command(flatten)]
+        database: Database,
+    },
+    /// Start an agent as one run, which a person approves once for its credentials
+    Agent(Agent),
+    /// Have the server make an HTTP request with a credential
+    Http(Http),
+    /// Have the server run a command over SSH with a credential
+    Ssh(Ssh),
+    /// List live runs with their latest calls, or revoke one
+    Runs {
+        #[command(subcommand)]
+        command: Option<RunsCommand>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the uses of emergency access that nobody has looked back at, or close one
+    Retrospectives {
+        #[command(subcommand)]
+        command: Option<RetrospectiveCommand>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Copy the SQLite queue to a new file, while it is in use
     Backup { file: PathBuf },
     /// Check the configuration, policy, queue, keyring, backends and hooks
@@ -183,6 +215,18 @@ pub enum Change {
         /// A pointer into params and its new value, such as /amount=30 or '/note="late"' (repeatable)
         #[arg(long, value_name = "/POINTER=JSON", required = true, num_args = 1.., value_parser = assignment)]
         set: Vec<Assignment>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let one action through in an emergency, if policy names you; others are told at once
+    BreakGlass {
+        id: String,
+        /// The whole digest, as `show` prints it
+        #[arg(long)]
+        digest: Digest,
+        /// Why it cannot wait; without one, it is refused
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
         #[command(flatten)]
         format: Format,
     },

@@ -17,6 +17,9 @@ use crate::model::time::Period;
 pub struct Serve {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7400")]
     pub listen: SocketAddr,
+    /// Also listen on a local socket, where the kernel says which process is calling
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
     /// The certificate chain, for HTTPS
     #[arg(long, value_name = "PEM", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,

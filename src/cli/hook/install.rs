@@ -46,6 +46,7 @@ pub async fn install(
 
 /// The arguments that name a team server, if there is one. Its token goes into an owner-only file.
 async fn name_server(home: &Home, target: &HookTarget) -> Result<Vec<String>> {
+    home.expect_url_with_token()?;
     let (Some(named), Some(connection)) = (&home.server, home.named_server()?) else {
         return Ok(Vec::new());
     };

@@ -20,7 +20,7 @@ use crate::model::latency::record::{COLUMNS, Record};
 use crate::model::latency::{Report, Scope};
 use crate::model::proposal::State;
 use crate::model::time::Period;
-use crate::queue::{Queue, View, now};
+use crate::queue::{Queue, Review as _, View, now};
 
 pub async fn run(home: &Home, options: Stats) -> Result<Exit> {
     let window = options.window.or(options.review.then_some(Period::minutes(7 * 24 * 60)));
@@ -41,13 +41,17 @@ pub async fn run(home: &Home, options: Stats) -> Result<Exit> {
                 false => queue.latency(scope).await.map(Some).map_err(Into::into),
             };
             connection.close().await;
-            let Some(report) = report? else { return Ok(Exit::DONE) };
+            let Some(mut report) = report? else { return Ok(Exit::DONE) };
+            for server in home.other_servers(&connection)? {
+                report.absorb(server.name(), server.latency(scope).await?);
+            }
             report
         }
     };
     if let Some(wanted) = &options.class {
         let known = crate::analysis::listed(report.classes.iter().map(latency::title));
         report.classes.retain(|class| class.class == *wanted);
+        report.findings.retain(|finding| finding.class == *wanted);
         if report.classes.is_empty() {
             return Err(Invalid(format!(
                 "no request in {} has the class {wanted:?}; there are: {known}",

@@ -76,8 +76,11 @@ impl Dialogue {
             Some(Layer::Form(form)) if form.typing.is_some() => "value",
             Some(Layer::Form(_)) if self.choosing.is_some() => "option",
             Some(Layer::Form(_)) => "edit",
-            Some(Layer::Picker(picker)) if picker.title == "Files" => "files",
-            Some(Layer::Picker(_)) => "hand over",
+            Some(Layer::Picker(picker)) => match picker.title {
+                "Files" => "files",
+                "Runs" => "runs",
+                _ => "hand over",
+            },
             _ if state.open.is_some() => "card",
             _ if state.latency.is_some() => "latency",
             _ if state.list.view == crate::queue::View::Pending => "queue",
@@ -155,8 +158,8 @@ impl Dialogue {
             (Some(Topic::Deadline), Some(card)) => {
                 lines.push(reading::standing(state, &card.proposal))
             }
-            (Some(Topic::Question(from)), Some(card)) => {
-                lines.extend(questions::ask(self, state, card, from, page))
+            (Some(Topic::Question(from)), _) => {
+                lines.extend(questions::ask(self, state, from, page))
             }
             (Some(Topic::Entry(at)), Some(_)) => {
                 lines.extend(questions::after_edit(self, state, at))

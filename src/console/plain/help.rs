@@ -3,7 +3,8 @@
 use crate::console::intent::Intent;
 use crate::console::state::{Layer, State};
 
-const ANYWHERE: [&str; 4] = [
+const ANYWHERE: [&str; 5] = [
+    "runs, lock vault: live runs and open retrospectives; refuse every call with a credential",
     "latency: times against budgets, and findings",
     "status: the queue's totals, and each backend's health",
     "help: these words",
@@ -29,12 +30,14 @@ const ON_CARD: [&str; 8] = [
     "list, open N: leave it for the list, or for another card",
 ];
 /// Their words are their names in a keymap.
-pub const INTENTS: [Intent; 17] = [
+pub const INTENTS: [Intent; 19] = [
     Intent::Approve,
     Intent::Reject,
     Intent::Edit,
     Intent::TakeOver,
     Intent::HandOver,
+    Intent::BreakGlass,
+    Intent::Retrospective,
     Intent::Files,
     Intent::NextFile,
     Intent::PreviousFile,

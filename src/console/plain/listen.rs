@@ -5,7 +5,7 @@ use crate::card::document::Role;
 use crate::console::form::{Form, Input};
 use crate::console::intent::Intent;
 use crate::console::message::Order;
-use crate::console::state::{Layer, Menu, MenuFocus, State};
+use crate::console::state::{Layer, Menu, Pick, State};
 use crate::queue::View;
 
 /// Terminals silently cut a line here.
@@ -78,7 +78,13 @@ impl Dialogue {
             }
             (Some(Layer::Picker(picker)), _) => {
                 match index(words.whole).filter(|at| *at < picker.shown.len()) {
-                    Some(at) => (vec![Order::Choose(at)], Some(Topic::Part(Role::Heading))),
+                    Some(at) if matches!(picker.items[picker.shown[at]].1, Pick::Card(_)) => {
+                        (vec![Order::Choose(at)], Some(Topic::Card))
+                    }
+                    Some(at) => (
+                        vec![Order::Choose(at)],
+                        (picker.title == "Files").then_some(Topic::Part(Role::Heading)),
+                    ),
                     None => remark("Type one of the numbers, or back."),
                 }
             }
@@ -89,6 +95,10 @@ impl Dialogue {
                     [Order::Leave].into_iter().chain(switch).chain([Order::SelectRow(0)]).collect(),
                     Some(Topic::List),
                 )
+            }
+            (_, "runs") => (vec![Order::Do(Intent::Runs)], Some(Topic::Question(0))),
+            (_, "lock") if words.rest.eq_ignore_ascii_case("vault") => {
+                (vec![Order::Do(Intent::LockVault)], None)
             }
             (_, "latency") => {
                 (vec![Order::Latency(crate::console::update::latency::WEEK)], Some(Topic::Latency))
@@ -158,7 +168,13 @@ impl Dialogue {
         };
         let topic = match intent {
             Ok(
-                Intent::Approve | Intent::Reject | Intent::Edit | Intent::Files | Intent::HandOver,
+                Intent::Approve
+                | Intent::Reject
+                | Intent::Edit
+                | Intent::Files
+                | Intent::HandOver
+                | Intent::BreakGlass
+                | Intent::Retrospective,
             ) => Some(Topic::Question(0)),
             Ok(Intent::NextFile | Intent::PreviousFile) => Some(Topic::Part(Role::Heading)),
             Ok(Intent::NextHunk | Intent::PreviousHunk) => Some(Topic::Part(Role::Hunk)),
@@ -178,13 +194,17 @@ impl Dialogue {
     fn in_menu(&mut self, menu: &Menu, words: &Words) -> Heard {
         let write =
             |focus| (vec![Order::Write(focus, words.rest.into())], Some(Topic::Question(0)));
-        match (index(words.whole).filter(|choice| *choice < menu.choices()), &*words.first) {
+        match (index(words.whole).filter(|choice| *choice < menu.choices.len()), &*words.first) {
             (Some(choice), _) => {
                 self.deciding = true;
                 (vec![Order::Choose(choice)], Some(Topic::Question(0)))
             }
-            (_, "message") if menu.intent == Intent::Reject => write(MenuFocus::Message),
-            (_, "note") if menu.intent == Intent::Reject => write(MenuFocus::Note),
+            (_, word)
+                if let Some((focus, ..)) =
+                    menu.fields().iter().find(|(_, label, _)| label.eq_ignore_ascii_case(word)) =>
+            {
+                write(*focus)
+            }
             _ => (
                 vec![Order::Do(Intent::Back)],
                 Some(Topic::Remark("Cancelled. Nothing was decided.".into())),

@@ -12,15 +12,11 @@ use crate::console::state::{CardView, Layer, Menu, State};
 const IN_FORM: &str =
     "Type a number to change that, save to make a new revision, or back to give up.";
 
-pub fn ask(
-    dialogue: &mut Dialogue,
-    state: &State,
-    card: &CardView,
-    from: usize,
-    page: usize,
-) -> Vec<String> {
+pub fn ask(dialogue: &mut Dialogue, state: &State, from: usize, page: usize) -> Vec<String> {
     let (items, last_words): (Vec<_>, _) = match &state.layer {
-        Some(Layer::Menu(menu)) => return self::menu(menu, card),
+        Some(Layer::Menu(menu)) => {
+            return state.open_card().map(|card| self::menu(menu, card)).unwrap_or_default();
+        }
         Some(Layer::Form(form)) => {
             (form.entries.iter().skip(from).take(page + 1).map(entry).collect(), IN_FORM)
         }
@@ -44,10 +40,9 @@ pub fn ask(
 }
 
 fn menu(menu: &Menu, card: &CardView) -> Vec<String> {
-    let approves = menu.intent == Intent::Approve;
-    let mut lines = vec![if approves { "Approve?" } else { "Reject?" }.to_owned()];
+    let mut lines = vec![menu.title().to_owned()];
     lines.extend(read_back(card));
-    if approves {
+    if menu.lets_through() {
         /// A card with more has them all, in pages.
         const MOST: usize = 20;
         let facts = [("Danger", &card.dangers), ("Warning", &card.warnings)];
@@ -66,16 +61,19 @@ fn menu(menu: &Menu, card: &CardView) -> Vec<String> {
             unread => format!("Unread: {} of the card.", count(unread, "line")),
         });
     }
-    let written = [("Message", &menu.message), ("Note", &menu.note)]
-        .into_iter()
+    let written = menu
+        .fields()
+        .iter()
+        .map(|(focus, label, _)| (label, menu.field(*focus)))
         .filter(|(_, field)| !field.text().is_empty());
     lines.extend(written.map(|(label, field)| format!("{label}: {}", field.text())));
-    lines.extend(
-        (0..menu.choices()).map(|choice| format!("{}. {}", choice + 1, menu.choice_name(choice))),
-    );
-    lines.push(match approves {
-        true => "Type the number to send it. Anything else cancels.".into(),
-        false => "Type a number to send it. Before that, you can type message and words for the agent, or note and private words. Anything else cancels.".into(),
+    lines
+        .extend(menu.choices.iter().zip(1..).map(|(choice, number)| format!("{number}. {choice}")));
+    lines.push(match menu.intent {
+        Intent::BreakGlass => "Type reason and why it cannot wait, and then the number. Others are told at once. Anything else cancels.".into(),
+        Intent::Retrospective => "Type a number to send it. Before that, you can type note and private words. Anything else cancels.".into(),
+        Intent::Approve => "Type the number to send it. Anything else cancels.".into(),
+        _ => "Type a number to send it. Before that, you can type message and words for the agent, or note and private words. Anything else cancels.".into(),
     });
     lines
 }

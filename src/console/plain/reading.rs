@@ -93,7 +93,13 @@ fn brief_standing(state: &State, proposal: &Proposal) -> String {
     };
     let parts = [
         Some(standing),
-        state.rival(proposal).map(|rival| format!("held by {rival}")),
+        proposal
+            .claim
+            .as_ref()
+            .filter(|_| {
+                state.rival(proposal).is_some() || (state.settings.has_team && state.open.is_none())
+            })
+            .map(|_| format!("held by {}", state.rival(proposal).unwrap_or("you"))),
         team::progress(proposal),
     ];
     parts.into_iter().flatten().chain(state.origins(proposal)).collect::<Vec<_>>().join(", ")

@@ -93,7 +93,13 @@ fn layer_controls(layer: &Layer) -> Vec<(Intent, &'static str)> {
     let cancel = (Intent::Back, "Cancel");
     match layer {
         Layer::Menu(menu) if matches!(menu.focus, MenuFocus::Message | MenuFocus::Note) => {
-            vec![(Intent::Select, "Back to reasons"), (Intent::NextControl, "Next field")]
+            vec![
+                (
+                    Intent::Select,
+                    if menu.intent == Intent::Reject { "Back to reasons" } else { "Done" },
+                ),
+                (Intent::NextControl, "Next field"),
+            ]
         }
         Layer::Menu(menu) => {
             let choose = if menu.focus == MenuFocus::Nothing {
@@ -101,8 +107,7 @@ fn layer_controls(layer: &Layer) -> Vec<(Intent, &'static str)> {
             } else {
                 (Intent::Select, "Choose")
             };
-            let fields =
-                (menu.intent == Intent::Reject).then_some((Intent::NextControl, "Message"));
+            let fields = menu.fields().first().map(|(_, label, _)| (Intent::NextControl, *label));
             [cancel, choose].into_iter().chain(fields).collect()
         }
         Layer::Form(form) if form.typing.is_some() => vec![

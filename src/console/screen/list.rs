@@ -132,6 +132,10 @@ pub fn standing(state: &State, proposal: &Proposal) -> Text {
 
 fn nothing_here(state: &State) -> Vec<Text> {
     let (list, keys) = (&state.list, &state.settings.keymap);
+    if let Some(doubt) = crate::console::health::doubt(state).filter(|_| list.view == View::Pending)
+    {
+        return vec![doubt];
+    }
     if !list.filter.text().is_empty() {
         return vec![
             format!("Nothing matches. {} clears the filter.", keys.hint(Intent::Back)).into(),
@@ -144,9 +148,6 @@ fn nothing_here(state: &State) -> Vec<Text> {
     }
     if list.view == View::History {
         return vec!["Nothing has been decided yet.".into()];
-    }
-    if let Some(doubt) = crate::console::health::doubt(state) {
-        return vec![doubt];
     }
     if state.settings.queue != crate::console::LOCAL || !state.backends.is_empty() {
         return vec!["Nothing is waiting.".into()];

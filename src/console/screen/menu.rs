@@ -22,13 +22,13 @@ pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
             ""
         };
         let text = Text::new(Tone::Key, (index + 1).to_string())
-            .plain(format!(" {}{sending}", menu.choice_name(index)));
+            .plain(format!(" {}{sending}", menu.choices[index]));
         choice(text, menu.focus == MenuFocus::Choice(index), width)
     };
     let scroll_key = format!(": {}", state.settings.keymap.hint(Intent::PageDown));
     let mut panel = Panel { head, scroll: menu.scroll, scroll_key, ..Panel::default() };
-    if menu.intent == Intent::Approve {
-        panel.title = Text::new(Tone::Strong, "Approve?");
+    panel.title = Text::new(Tone::Strong, menu.title());
+    if menu.lets_through() {
         facts(&mut panel, card, menu, area);
         let unseen = match card.body.unseen() {
             0 => Text::new(Tone::Quiet, "Every line has been on screen."),
@@ -39,22 +39,26 @@ pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
         };
         panel.tail = vec![one_row(&unseen, width), Row::default(), numbered(0)];
         panel.cursor = (menu.focus == MenuFocus::Choice(0)).then_some(Cursor::Tail(0));
+        let dangers = std::mem::take(&mut panel.middle);
+        fields(&mut panel, menu, width, false);
+        panel.middle.extend(dangers);
         return panel;
     }
-    panel.title = Text::new(Tone::Strong, "Reject?");
-    panel.middle = (0..menu.choices()).map(numbered).collect();
+    panel.middle = (0..menu.choices.len()).map(numbered).collect();
     if let MenuFocus::Choice(index) = menu.focus {
         (panel.focus, panel.cursor) = (Some(index..index + 1), Some(Cursor::Middle(index, 0)));
     }
-    let fields = [
-        (MenuFocus::Message, "Message  ", &menu.message, "for the agent"),
-        (MenuFocus::Note, "Note     ", &menu.note, "private"),
-    ];
     // On the smallest screens the reasons come first, and a field appears when it is used.
     let cramped =
-        usize::from(area.height) < panel.head.len() + panel.middle.len() + fields.len() + 1;
+        usize::from(area.height) < panel.head.len() + panel.middle.len() + menu.fields().len() + 1;
     panel.middle.extend((!cramped).then(Row::default));
-    for (focus, label, field, purpose) in fields {
+    fields(&mut panel, menu, width, cramped);
+    panel
+}
+
+fn fields(panel: &mut Panel, menu: &Menu, width: usize, cramped: bool) {
+    for &(focus, label, purpose) in menu.fields() {
+        let (label, field) = (format!("{label:<9}"), menu.field(focus));
         if menu.focus == focus {
             let (row, column) =
                 field_row(Text::new(Tone::Key, "> ").with(Tone::Label, label), field, width);
@@ -69,13 +73,12 @@ pub fn panel(state: &State, card: &CardView, menu: &Menu, area: Rect) -> Panel {
             ));
         } else if !cramped {
             panel.middle.push(choice(
-                Text::new(Tone::Label, label).quiet(format!("(optional, {purpose})")),
+                Text::new(Tone::Label, label).quiet(format!("({purpose})")),
                 false,
                 width,
             ));
         }
     }
-    panel
 }
 
 fn facts(panel: &mut Panel, card: &CardView, menu: &Menu, area: Rect) {

@@ -54,8 +54,11 @@ impl State {
     }
 
     pub(super) fn backends_changed(&mut self, mut health: Vec<Health>) {
-        // A server that is the whole queue has its own place in the header, and is listed only for its troubles.
-        health.retain(|health| health.name != self.settings.queue || !health.troubles.is_empty());
+        health.iter().for_each(|latest| self.server_news(latest));
+        // A server that is the whole queue has its own place in the header, unless there is more to say.
+        health.retain(|its| {
+            its.name != self.settings.queue || !its.troubles.is_empty() || its.needs_oversight()
+        });
         let was_down = |name: &str| {
             self.backends.iter().any(|known| known.name == name && known.outage.is_some())
         };

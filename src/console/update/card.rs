@@ -133,6 +133,7 @@ impl State {
                 of.purged_at,
                 of.votes.len(),
                 of.is_escalated(),
+                of.awaits_retrospective(),
             )
         };
         let (before, built) = (&card.proposal, &card.detail.proposal);
@@ -205,8 +206,15 @@ impl State {
         };
         let page = height.saturating_sub(1).max(1) as isize;
         match intent {
-            Intent::Approve | Intent::Reject => self.open_menu(intent),
-            Intent::Edit | Intent::TakeOver | Intent::HandOver if card.detail.bar().is_some() => {
+            Intent::Approve | Intent::Reject | Intent::BreakGlass | Intent::Retrospective => {
+                self.open_menu(intent)
+            }
+            Intent::Edit | Intent::TakeOver | Intent::HandOver
+                if card
+                    .detail
+                    .bar()
+                    .is_some_and(|bar| intent != Intent::TakeOver || !bar.may_reject) =>
+            {
                 let why = card.detail.cannot_approve().unwrap_or_default().to_owned();
                 self.say(Tone::Warning, format!("Read-only: {why}."));
             }

@@ -1,4 +1,4 @@
-//! The approve and reject menus: the only way to a decision.
+//! The menus: the only way to a decision, to emergency access, or to close its retrospective.
 //!
 //! A terminal cannot tell a paste, a held key or its own late reply from typing. So a menu is
 //! drawn only after a short silence, takes a choice only once it has been drawn, and sends that
@@ -10,7 +10,7 @@ use crate::console::field::Field;
 use crate::console::intent::Intent;
 use crate::console::keymap::Key;
 use crate::console::message::{Change, Effect};
-use crate::console::state::{Layer, Menu, MenuFocus, Phase, State};
+use crate::console::state::{CardView, Layer, Menu, MenuFocus, Phase, State};
 use crate::model::proposal::{Proposal, RejectReason, State as Stage};
 use crate::model::time::Period;
 use crate::queue::{Error, Rejection, Result};
@@ -19,37 +19,121 @@ const SILENCE_BEFORE_MENU: Period = Period(50);
 const SILENCE_AFTER_CHOICE: Period = Period(15);
 
 impl Menu {
-    pub fn choices(&self) -> usize {
-        if self.intent == Intent::Approve { 1 } else { RejectReason::ALL.len() }
+    pub fn title(&self) -> &'static str {
+        match self.intent {
+            Intent::Approve => "Approve?",
+            Intent::Reject => "Reject?",
+            Intent::BreakGlass => "Break the glass?",
+            _ => "In retrospect?",
+        }
     }
 
-    pub fn choice_name(&self, choice: usize) -> String {
-        let reason = RejectReason::ALL.get(choice).filter(|_| self.intent == Intent::Reject);
-        let (first, rest) =
-            reason.map_or("approve this action", |reason| reason.name()).split_at(1);
-        first.to_ascii_uppercase() + &rest.replace('_', " ")
+    /// Whether its choice lets the action run, so that it must list the dangers.
+    pub fn lets_through(&self) -> bool {
+        matches!(self.intent, Intent::Approve | Intent::BreakGlass)
+    }
+
+    /// Each with its label and what it is for.
+    pub fn fields(&self) -> &'static [(MenuFocus, &'static str, &'static str)] {
+        const NOTE: (MenuFocus, &str, &str) = (MenuFocus::Note, "Note", "optional, private");
+        match self.intent {
+            Intent::Approve => &[],
+            Intent::Reject => &[(MenuFocus::Message, "Message", "optional, for the agent"), NOTE],
+            Intent::BreakGlass => {
+                &[(MenuFocus::Message, "Reason", "required; others are told at once")]
+            }
+            _ => &[NOTE],
+        }
+    }
+
+    pub fn field(&self, focus: MenuFocus) -> &Field {
+        if focus == MenuFocus::Note { &self.note } else { &self.message }
+    }
+
+    fn change(&self, choice: usize) -> Option<Change> {
+        let [message, note] = [&self.message, &self.note].map(|field| field.text().to_owned());
+        Some(match self.intent {
+            Intent::Approve => Change::Approve(self.digest),
+            Intent::Reject => {
+                let reason = *RejectReason::ALL.get(choice)?;
+                Change::Reject(
+                    self.digest,
+                    Rejection { reason, message: Some(message), note: Some(note) },
+                )
+            }
+            Intent::BreakGlass => Change::BreakGlass(self.digest, message),
+            _ => Change::CloseRetrospective { justified: choice == 0, note },
+        })
+    }
+}
+
+/// What the menu offers on this card, or why it cannot open.
+fn choices(
+    intent: Intent,
+    CardView { detail, proposal, .. }: &CardView,
+) -> std::result::Result<Vec<String>, String> {
+    let only = |words: &str| Ok(vec![words.to_owned()]);
+    let needed = detail.team.as_ref().map_or(1, |team| team.approvals_needed);
+    match intent {
+        Intent::Approve if let Some(why) = detail.cannot_approve() => {
+            Err(format!("Cannot be approved: {why}."))
+        }
+        Intent::Approve if needed == 1 => only("Approve this action"),
+        Intent::Approve if detail.proposal.votes.is_empty() => {
+            only("Approve this action, as the first of two")
+        }
+        Intent::Approve => only("Approve this action, as the second; it then runs"),
+        Intent::Reject if let Some(why) = detail.cannot_reject() => {
+            Err(format!("Cannot be rejected: {why}."))
+        }
+        Intent::Reject => {
+            let words =
+                |(first, rest): (&str, &str)| first.to_ascii_uppercase() + &rest.replace('_', " ");
+            Ok(RejectReason::ALL.iter().map(|reason| words(reason.name().split_at(1))).collect())
+        }
+        Intent::BreakGlass
+            if proposal.state == Stage::Pending
+                && detail.team.as_ref().is_some_and(|team| team.may_break_glass) =>
+        {
+            only("Let this run now, unreviewed")
+        }
+        Intent::BreakGlass => Err("Policy gives you no emergency access to this card.".into()),
+        _ if proposal.awaits_retrospective() => {
+            Ok(vec!["Emergency access was justified".into(), "It was not justified".into()])
+        }
+        _ => Err("This card has no open retrospective.".into()),
     }
 }
 
 impl State {
     pub(super) fn open_menu(&mut self, intent: Intent) {
-        let Some(card) = self.decidable_card() else { return };
-        if let Some(blocker) =
-            card.detail.cannot_approve().map(str::to_owned).filter(|_| intent == Intent::Approve)
-        {
-            return self.say(Tone::Danger, format!("Cannot be approved: {blocker}."));
-        }
-        if let Some(why) = card.detail.cannot_reject().filter(|_| intent == Intent::Reject) {
-            let refusal = format!("Cannot be rejected: {why}.");
-            return self.say(Tone::Danger, refusal);
-        }
-        let (digest, phase) = (card.digest(), Phase::Opening(self.clock.now + SILENCE_BEFORE_MENU));
+        // Neither of the others waits for a claim.
+        let card = if matches!(intent, Intent::Approve | Intent::Reject) {
+            self.decidable_card()
+        } else {
+            self.open_card()
+        };
+        let Some((digest, choices)) = card.map(|card| (card.digest(), choices(intent, card)))
+        else {
+            return;
+        };
+        let choices = match choices {
+            Ok(choices) => choices,
+            Err(why) => return self.say(Tone::Danger, why),
+        };
+        let phase = Phase::Opening(self.clock.now + SILENCE_BEFORE_MENU);
+        let focus = if intent == Intent::BreakGlass && !self.settings.line_mode {
+            MenuFocus::Message
+        } else {
+            MenuFocus::Nothing
+        };
         let (message, note) = (Field::default(), Field::default());
         self.layer = Some(Layer::Menu(Menu {
             intent,
             digest,
             phase,
-            focus: MenuFocus::Nothing,
+            choices,
+            focus,
             message,
             note,
             scroll: 0,
@@ -67,7 +151,7 @@ impl State {
             .and_then(|digit| (digit as usize).checked_sub(1));
         let choice = match (menu.focus, intent) {
             (MenuFocus::Choice(choice), Some(Intent::Select)) => Some(choice),
-            _ => number.filter(|choice| *choice < menu.choices() && !in_field),
+            _ => number.filter(|choice| *choice < menu.choices.len() && !in_field),
         };
         match (menu.phase, choice) {
             (Phase::Sending, _) =>
@@ -90,6 +174,12 @@ impl State {
 
     pub(super) fn choose(&mut self, choice: usize) {
         match &mut self.layer {
+            Some(Layer::Menu(menu))
+                if menu.intent == Intent::BreakGlass && menu.message.text().trim().is_empty() =>
+            {
+                menu.focus = MenuFocus::Message;
+                self.say(Tone::Warning, "Give a reason first.");
+            }
             Some(Layer::Menu(menu)) if menu.phase == (Phase::Open { drawn: true }) => {
                 let sent_at = self.clock.now + SILENCE_AFTER_CHOICE;
                 (menu.focus, menu.phase) =
@@ -114,7 +204,9 @@ impl State {
 
     pub(super) fn act_in_menu(&mut self, intent: Intent) -> bool {
         let Some(Layer::Menu(menu)) = &mut self.layer else { return false };
-        let (last, has_fields) = (menu.choices() - 1, menu.intent == Intent::Reject);
+        let (last, fields) = (menu.choices.len() - 1, menu.fields());
+        let [first_field, last_field] =
+            [fields.first(), fields.last()].map(|field| field.map(|(focus, ..)| *focus));
         menu.focus = match (intent, menu.focus) {
             (Intent::Back | Intent::Select, MenuFocus::Message | MenuFocus::Note) => {
                 MenuFocus::Nothing
@@ -123,20 +215,26 @@ impl State {
                 self.layer = None;
                 return true;
             }
-            (Intent::NextControl, focus)
-                if focus == if has_fields { MenuFocus::Note } else { MenuFocus::Choice(0) } =>
-            {
+            (Intent::NextControl, focus) if focus == last_field.unwrap_or(MenuFocus::Choice(0)) => {
                 self.control = Some(Intent::Back);
                 MenuFocus::Nothing
             }
-            (Intent::NextControl, MenuFocus::Nothing | MenuFocus::Choice(_)) if has_fields => {
-                MenuFocus::Message
+            (Intent::NextControl, MenuFocus::Nothing | MenuFocus::Choice(_))
+                if let Some(field) = first_field =>
+            {
+                field
             }
-            (Intent::PreviousControl, MenuFocus::Nothing | MenuFocus::Choice(_)) if has_fields => {
+            (Intent::PreviousControl, MenuFocus::Nothing | MenuFocus::Choice(_))
+                if let Some(field) = last_field =>
+            {
+                field
+            }
+            (Intent::NextControl | Intent::Down, MenuFocus::Message) if fields.len() > 1 => {
                 MenuFocus::Note
             }
-            (Intent::NextControl | Intent::Down, MenuFocus::Message) => MenuFocus::Note,
-            (Intent::PreviousControl | Intent::Up, MenuFocus::Note) => MenuFocus::Message,
+            (Intent::PreviousControl | Intent::Up, MenuFocus::Note) if fields.len() > 1 => {
+                MenuFocus::Message
+            }
             (
                 Intent::NextControl | Intent::PreviousControl | Intent::Up | Intent::Down,
                 MenuFocus::Message | MenuFocus::Note,
@@ -168,16 +266,8 @@ impl State {
             Phase::Opening(at) if at <= self.clock.now => menu.phase = Phase::Open { drawn: false },
             Phase::Chosen(choice, at) if at <= self.clock.now => {
                 menu.phase = Phase::Sending;
-                let change = match (menu.intent, RejectReason::ALL.get(choice)) {
-                    (Intent::Approve, _) => Change::Approve(menu.digest),
-                    (_, Some(&reason)) => {
-                        let [message, note] =
-                            [&menu.message, &menu.note].map(|field| Some(field.text().to_owned()));
-                        Change::Reject(menu.digest, Rejection { reason, message, note })
-                    }
-                    (_, None) => return,
-                };
-                self.effects.push(Effect::Change(id.clone(), change));
+                self.effects
+                    .extend(menu.change(choice).map(|change| Effect::Change(id.clone(), change)));
             }
             _ => {}
         }
@@ -195,8 +285,14 @@ impl State {
                     _ => self.layer = None,
                 }
                 // The refusal may rest on a policy newer than the card.
-                self.card.iter_mut().for_each(|card| card.outdated = true);
-                return self.say(Tone::Danger, format!("Not decided: {error}"));
+                let is_away = matches!(error, Error::Unavailable(_) | Error::Unanswered(_));
+                self.card.iter_mut().for_each(|card| card.outdated |= !is_away);
+                let outcome = if matches!(error, Error::Unanswered(_)) {
+                    "Perhaps not decided"
+                } else {
+                    "Not decided"
+                };
+                return self.say(Tone::Danger, format!("{outcome}: {error}"));
             }
         };
         if proposal.state == Stage::Pending {
@@ -213,6 +309,8 @@ impl State {
         }
         let verdict = match proposal.decision.as_ref().and_then(|decision| decision.reason) {
             Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
+            _ if proposal.awaits_retrospective() => "Used emergency access on".to_owned(),
+            _ if proposal.emergency.is_some() => "Closed the retrospective of".to_owned(),
             _ => "Approved".to_owned(),
         };
         let is_down = |name: &str| {

@@ -10,6 +10,7 @@ mod menu;
 mod news;
 mod orders;
 mod picker;
+mod vault;
 
 use std::sync::Arc;
 
@@ -78,7 +79,13 @@ impl State {
             Message::Colleagues(id, names) => self.colleagues_loaded(&id, names),
             Message::Done(Change::HandOver { to, .. }, result) => self.handed_over(&to, result),
             Message::Done(Change::Edit(..), result) => self.edit_saved(result),
-            Message::Done(Change::Approve(_) | Change::Reject(..), result) => self.decided(result),
+            Message::Done(
+                Change::Approve(_)
+                | Change::Reject(..)
+                | Change::BreakGlass(..)
+                | Change::CloseRetrospective { .. },
+                result,
+            ) => self.decided(result),
             Message::Edited(text) => self.editor_closed(text),
             Message::Told(Ok(done)) => self.say(Tone::Good, done),
             Message::Told(Err(problem)) => self.say(Tone::Danger, problem),
@@ -126,6 +133,7 @@ impl State {
         }
         match (intent, &self.layer) {
             (Intent::Redraw, _) => self.effects.push(Effect::Terminal(Control::Redraw)),
+            (Intent::LockVault, _) => self.lock_vault(),
             (Intent::Suspend, _) => self.effects.push(Effect::Terminal(Control::Suspend)),
             (Intent::Quit, _) => {
                 self.close_card();
@@ -141,6 +149,7 @@ impl State {
             (Intent::Latency, None) if self.latency.is_none() || self.open.is_some() => {
                 self.show_latency(latency::WEEK)
             }
+            (Intent::Runs, None) => self.show_runs(),
             (Intent::Help, None) => self.show_help(),
             (Intent::NextControl, None) => return self.step_control(None, 1),
             (Intent::PreviousControl, None) => return self.step_control(None, -1),

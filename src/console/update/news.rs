@@ -20,9 +20,11 @@ impl State {
             None => self.effects.push(Effect::PrepareFilter(self.list.view)),
             // Two were on their way at once, and the other has counted some of this news.
             Some(known) if totals.since != Some(known.as_of) => return self.load_totals(),
-            Some(_) => {
-                self.work.news.add(News { arrived: totals.arrived, went_over: totals.went_over })
-            }
+            Some(_) => self.work.news.add(News {
+                arrived: totals.arrived,
+                went_over: totals.went_over,
+                emergencies: 0,
+            }),
         }
         self.totals = Some(totals);
         self.announce();

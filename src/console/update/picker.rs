@@ -3,10 +3,15 @@
 use crate::card::document::{Role, Text, Tone};
 use crate::console::field::Field;
 use crate::console::intent::Intent;
+use crate::console::message::{Effect, Oversight};
 use crate::console::state::{Layer, Pick, Picker, State};
 
 impl Picker {
-    fn new(title: &'static str, selected: Option<usize>, items: Vec<(Text, Pick)>) -> Self {
+    pub(super) fn new(
+        title: &'static str,
+        selected: Option<usize>,
+        items: Vec<(Text, Pick)>,
+    ) -> Self {
         Self {
             title,
             selected,
@@ -67,7 +72,7 @@ impl State {
 
     pub(super) fn show_colleagues(&mut self, names: Vec<String>) {
         let items = names.into_iter().map(|name| (Text::from(name), Pick::Colleague)).collect();
-        self.layer = Some(Layer::Picker(Picker::new("Hand over", None, items)));
+        self.layer = Some(Layer::Picker(Picker::new("Hand over", Some(0), items)));
     }
 
     pub(super) fn act_in_picker(&mut self, intent: Intent) -> bool {
@@ -96,6 +101,13 @@ impl State {
         match (chosen.filter(|_| intent == Intent::Select), &mut self.card) {
             (Some((_, Pick::Intent(intent))), _) => {
                 self.act(intent);
+            }
+            (Some((_, Pick::Run(id))), _) => {
+                self.effects.push(Effect::Oversee(Oversight::RevokeRun(id)))
+            }
+            (Some((_, Pick::Card(id))), _) => {
+                self.close_card();
+                self.open_proposal(Some(id));
             }
             (Some((name, Pick::Colleague)), _) => self.hand_over(name.string),
             (Some((_, Pick::Line(line))), Some(card)) => card.pager_mut().go_to(line),

@@ -7,6 +7,10 @@ use std::path::Path;
 pub const PARAM: &str = "withheld";
 pub const WHY: &str = "this file may hold secrets, so its old lines are not stored; it cannot be edited or recovered here";
 
+const MARK: &str = " withheld)";
+/// After a new line that would otherwise pass for a withheld one.
+const LITERAL: &str = " (these very words)";
+
 const NAMES: [&str; 9] = [
     ".env",
     ".git-credentials",
@@ -49,6 +53,9 @@ pub fn without(old: &str, text: &str) -> String {
             Some(number) => {
                 format!("{}(line {number} withheld){}", setting(line), &whole[line.len()..])
             }
+            None if line.ends_with(MARK) || line.ends_with(LITERAL) => {
+                format!("{line}{LITERAL}{}", &whole[line.len()..])
+            }
             None => whole.to_owned(),
         }
     };
@@ -57,7 +64,9 @@ pub fn without(old: &str, text: &str) -> String {
 
 /// Whether `text` could be what `shown` stands for.
 pub fn could_be(shown: &str, text: &str) -> bool {
-    let fits = |(shown, line): (&str, &str)| shown == line || shown.ends_with(" withheld)");
+    let fits = |(shown, line): (&str, &str)| {
+        shown.strip_suffix(LITERAL).unwrap_or(shown) == line || shown.ends_with(MARK)
+    };
     shown.lines().count() == text.lines().count() && shown.lines().zip(text.lines()).all(fits)
 }
 
@@ -88,6 +97,7 @@ mod tests {
         let old = "KEY=hunter2\r\n\r\nc2VjcmV0==\r\nPORT=1";
         let new = without(old, "KEY=hunter2\r\n\r\nPORT=2\r\nc2VjcmV0==");
         assert_eq!(new, "KEY=(line 1 withheld)\r\n\r\nPORT=2\r\n(line 3 withheld)");
+        assert_ne!(without(old, "KEY=(line 1 withheld)"), without(old, "KEY=hunter2"));
         assert!(could_be(&new, "KEY=hunter2\r\n\r\nPORT=2\r\nc2VjcmV0==") && !could_be(&new, old));
     }
 

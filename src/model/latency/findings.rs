@@ -33,6 +33,7 @@ keywords! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub finding: Symptom,
+    pub class: String,
     #[serde(rename = "type")]
     pub action_type: String,
     pub program_version: String,
@@ -93,12 +94,17 @@ impl Signs {
     }
 
     /// `reviewers` is how many people decide anything at all.
-    pub fn findings(&self, action_type: &str, program: &str, reviewers: usize) -> Vec<Finding> {
+    pub fn findings(
+        &self,
+        [action_type, program, class]: &[String; 3],
+        reviewers: usize,
+    ) -> Vec<Finding> {
         let finding = |symptom: Symptom| {
             let (summary, remedy) = symptom.words();
             Some(Finding {
                 evidence: self.evidence(symptom, reviewers)?,
                 finding: symptom,
+                class: class.clone(),
                 action_type: action_type.to_owned(),
                 program_version: program.to_owned(),
                 summary: summary.into(),

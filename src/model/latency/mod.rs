@@ -128,6 +128,7 @@ impl Lap {
                 Mark::GaveUp,
                 ending == Ending::Withdrawn && proposal.ended_at > Some(proposal.budget_ends_at()),
             ),
+            (Mark::Emergency, proposal.emergency.is_some()),
             (Mark::Recovered, *state == State::Recovered),
             (Mark::SecondLook, proposal.second_looks > 0),
             (Mark::Purged, proposal.purged_at.is_some()),

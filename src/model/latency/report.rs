@@ -107,6 +107,22 @@ impl Section {
 }
 
 impl Report {
+    /// Adds a server's figures. Percentiles cannot be added up, so its classes stand under its name.
+    pub fn absorb(&mut self, server: &str, mut other: Self) {
+        let rename = |name: &mut String| *name = format!("{server}/{name}");
+        other.examples().for_each(|example| rename(&mut example.class));
+        other.classes.iter_mut().for_each(|class| rename(&mut class.class));
+        other.findings.iter_mut().for_each(|finding| {
+            [&mut finding.class, &mut finding.action_type].into_iter().for_each(rename)
+        });
+        self.classes.extend(other.classes);
+        self.findings.extend(other.findings);
+        for (own, (_, count, examples)) in self.sections.iter_mut().zip(other.sections) {
+            own.1 += count;
+            own.2.extend(examples);
+        }
+    }
+
     pub fn examples(&mut self) -> impl Iterator<Item = &mut Example> {
         let slowest = self.classes.iter_mut().flat_map(|class| &mut class.slowest);
         slowest.chain(self.sections.iter_mut().flat_map(|(_, _, examples)| examples))

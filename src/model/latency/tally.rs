@@ -22,8 +22,8 @@ pub struct Scope {
 pub struct Tally {
     scope: Scope,
     classes: Named<String, ClassTally>,
-    /// By type and program version.
-    kinds: Named<(String, String), Signs>,
+    /// By type, program version and class.
+    kinds: Named<[String; 3], Signs>,
     reviewers: Named<String, ()>,
     sections: [Notable; 6],
 }
@@ -117,7 +117,9 @@ impl Tally {
     pub fn add(&mut self, batch: &Laps) {
         let (now, since) = (micros(self.scope.now), self.scope.since().map(micros));
         let groups = batch.groups.iter().map(|group| {
-            let kind = self.kinds.number((group.action_type.clone(), group.program.clone()));
+            let kind = self
+                .kinds
+                .number([&group.action_type, &group.program, &group.class].map(String::clone));
             (self.classes.number(group.class.clone()), kind, group.budget.0.saturating_mul(1000))
         });
         let groups: Vec<_> = groups.collect();
@@ -194,7 +196,7 @@ impl Tally {
             findings: self
                 .kinds
                 .into_sorted()
-                .flat_map(|((name, program), signs)| signs.findings(&name, &program, reviewers))
+                .flat_map(|(names, signs)| signs.findings(&names, reviewers))
                 .collect(),
             sections: Section::ALL
                 .into_iter()

@@ -86,6 +86,8 @@ pub struct Rules {
     pub owners: Vec<String>,
     pub owners_by_system: BTreeMap<String, Vec<String>>,
     pub escalate_to: Vec<String>,
+    /// People, and never groups: emergency access is individual.
+    pub break_glass: Vec<String>,
 }
 
 impl Rules {

@@ -1,7 +1,7 @@
 //! Policy's groups, and which of them are asked about an action.
 
 use super::Policy;
-use super::file::{Clock, File, Rules};
+use super::file::{Clock, File, Mode, Rules};
 use crate::model::team::{Address, Rota, token_name};
 
 impl Policy {
@@ -20,6 +20,25 @@ impl Policy {
     pub fn asks(&self, address: Address, name: &str) -> bool {
         let asked = self.asked(address);
         asked.is_empty() || self.groups_of(name).iter().any(|group| asked.contains(group))
+    }
+
+    pub fn may_break_glass(&self, action_type: &str, name: &str) -> bool {
+        self.rules(action_type)
+            .break_glass
+            .iter()
+            .any(|named| named.trim().eq_ignore_ascii_case(name))
+    }
+
+    pub fn has_emergency_access(&self) -> bool {
+        self.file.actions.values().any(|rules| !rules.break_glass.is_empty())
+    }
+
+    /// The row that refuses this shell text, if one does.
+    pub fn forbidding_row(&self, script: &str) -> Option<&str> {
+        let row = self.type_of_command(script);
+        let rules = self.rules(row);
+        (rules.commands.is_some() && matches!(rules.mode, Mode::Forbidden | Mode::HumanOnly))
+            .then_some(row)
     }
 
     pub fn escalates_to(&self, action_type: &str) -> &[String] {
@@ -63,6 +82,30 @@ impl Policy {
         Some((row, rules.class.as_ref().unwrap_or(row)))
     }
 
+    /// What loads, and is unlikely to be meant.
+    pub fn doubts(&self) -> Vec<String> {
+        let mut doubts = Vec::new();
+        for (name, rules) in &self.file.actions {
+            let (terms, mut owners) = (
+                self.terms(name),
+                [&rules.owners].into_iter().chain(rules.owners_by_system.values()),
+            );
+            if !rules.second_reviewer_if.is_empty()
+                && owners.any(|owners| self.members(owners).len() == 1)
+            {
+                doubts.push(format!(
+                    "actions.{name}: it may need two reviewers, and its owners are one person"
+                ));
+            }
+            if terms.expires_in <= terms.budget && !rules.escalate_to.is_empty() {
+                doubts.push(format!(
+                    "actions.{name}: it expires within its budget, so it never escalates"
+                ));
+            }
+        }
+        doubts
+    }
+
     pub fn class_names(&self) -> Vec<String> {
         self.file
             .actions
@@ -98,6 +141,12 @@ pub(super) fn check_row(file: &File, rules: &Rules) -> Result<(), String> {
         return Err(format!(
             "there is no group {name:?}; mend its spelling, or add it under `groups`"
         ));
+    }
+    for name in &rules.break_glass {
+        token_name(name).map_err(|problem| format!("break_glass: {problem}"))?;
+        if file.groups.contains_key(name) {
+            return Err(format!("break_glass: {name} is a group; name each person"));
+        }
     }
     if rules.owners_by_system.values().any(Vec::is_empty) {
         return Err("each system in `owners_by_system` needs a group".into());

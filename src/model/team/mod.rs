@@ -1,5 +1,6 @@
 //! What a team adds to a queue: proven names, who is asked, and when they work.
 
+mod emergency;
 mod hours;
 mod rights;
 mod token;
@@ -7,6 +8,7 @@ mod token;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::emergency::Emergency;
 pub use self::hours::{Hours, Rota};
 pub use self::rights::{Address, Bar, Team, Whose};
 pub use self::token::{Role, SERVER, Token, token_name};

@@ -43,6 +43,8 @@ pub struct Team {
     pub on_duty_at: Option<Time>,
     pub answer_by: Time,
     pub bar: Option<Bar>,
+    /// Policy gives this reader emergency access to it.
+    pub may_break_glass: bool,
 }
 
 /// Why a reviewer may not claim, edit or approve a proposal.
@@ -118,7 +120,11 @@ impl Proposal {
                 let vouches = |token: &Token| {
                     token.name == vote.by && token.created_at <= vote.at && token.decides(now)
                 };
-                tokens.iter().any(vouches) && policy.asks(self.address(), &vote.by)
+                let has_right = match self.emergency {
+                    Some(_) => policy.may_break_glass(&self.action_type, &vote.by),
+                    None => policy.asks(self.address(), &vote.by),
+                };
+                tokens.iter().any(vouches) && has_right
             });
         self.votes = kept;
         void.into_iter().map(|vote| vote.by).collect()
@@ -141,8 +147,10 @@ impl Team {
             answer_by: match on_duty_at {
                 Some(at) if by_budget <= at => rota.after(at, proposal.terms.budget),
                 _ => by_budget,
-            },
+            }
+            .or_sooner(proposal.expires_at),
             bar: None,
+            may_break_glass: false,
         }
     }
 }

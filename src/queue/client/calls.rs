@@ -17,10 +17,12 @@ use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::team::{Token, Whose};
 use crate::model::time::Period;
+use crate::model::vault::{Credential, Lock, Oversight, Run, Secret};
 use crate::queue::api::{self, Assignments, Call, Strict};
 use crate::queue::{
-    Administer, Attest, Browse, Cursor, Detail, Error, Issue, Issued, Moment, NewToken, Page,
-    Preview, Propose, Query, Rejection, Result, Review, Row, Totals, Version, View, now,
+    Administer, Attest, Browse, Cursor, Detail, Error, Issue, Issued, Keep, Moment, NewCredential,
+    NewToken, Oversee, Page, Preview, Propose, Query, Rejection, Result, Review, Row, Totals,
+    Version, View, now,
 };
 
 /// Long enough for a server or its database to restart.
@@ -275,5 +277,56 @@ impl Issue for Client {
 
     async fn revoke_token(&self, name: &str) -> Result<Token> {
         self.call(name, &api::RevokeToken {}).await
+    }
+}
+
+#[async_trait]
+impl Keep for Client {
+    async fn create_vault(&self, passphrase: Secret) -> Result<()> {
+        self.call("", &api::CreateVault { passphrase }).await
+    }
+
+    async fn unlock_vault(&self, passphrase: Secret) -> Result<()> {
+        self.call("", &api::UnlockVault { passphrase }).await
+    }
+
+    async fn credentials(&self) -> Result<(Lock, Vec<Credential>)> {
+        self.call("", &api::ListCredentials {}).await
+    }
+
+    async fn add_credential(&self, credential: NewCredential) -> Result<Credential> {
+        self.call("", &api::AddCredential(credential)).await
+    }
+
+    async fn remove_credential(&self, name: &str) -> Result<()> {
+        self.call(name, &api::RemoveCredential {}).await
+    }
+}
+
+#[async_trait]
+impl Oversee for Client {
+    async fn oversight(&self) -> Result<Oversight> {
+        self.call("", &api::GetOversight {}).await
+    }
+
+    async fn lock_vault(&self) -> Result<()> {
+        self.call("", &api::LockVault {}).await
+    }
+
+    async fn revoke_run(&self, id: &str) -> Result<Run> {
+        self.call(id, &api::RevokeRun {}).await
+    }
+
+    async fn break_glass(&self, id: &str, digest: Digest, reason: &str) -> Result<Proposal> {
+        self.record(id, api::BreakGlass { digest, reason: reason.to_owned() }).await
+    }
+
+    async fn close_retrospective(
+        &self,
+        id: &str,
+        justified: bool,
+        note: Option<String>,
+    ) -> Result<Proposal> {
+        self.record(id, api::CloseRetrospective { justified, note }).await
     }
 }

@@ -4,10 +4,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt as _;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::{BETWEEN_TRIES, Client};
+use crate::model::audit::Tick;
 use crate::model::mirrored::{Health, Outage};
 use crate::queue::{Error, Result, Version, api, now};
 
@@ -15,6 +16,9 @@ const ASK_FOR_STATUS: Duration = Duration::from_secs(3);
 
 pub(super) struct Following {
     link: watch::Sender<Link>,
+    started: Instant,
+    /// Its status may have changed.
+    stirred: Notify,
     /// When the events so far would have been passed on at a calm pace.
     paced_until: Mutex<Instant>,
 }
@@ -58,12 +62,27 @@ impl Client {
     pub(super) fn following(&self) -> &Following {
         self.0.following.get_or_init(|| {
             tokio::spawn(self.clone().keep_following());
-            Following { link: watch::Sender::default(), paced_until: Mutex::new(Instant::now()) }
+            Following {
+                link: watch::Sender::default(),
+                started: Instant::now(),
+                stirred: Notify::new(),
+                paced_until: Mutex::new(Instant::now()),
+            }
         })
     }
 
-    /// Whether its events are coming through.
-    pub fn is_up(&self) -> bool {
+    /// Whether its events are coming through. The first time, that takes a moment to tell.
+    pub async fn is_up(&self) -> bool {
+        let (following, first_try) = (self.following(), Duration::from_millis(700));
+        let is_known = async {
+            following
+                .link
+                .subscribe()
+                .wait_for(|link| link.version.is_some() || link.outage.is_some())
+                .await
+                .is_ok()
+        };
+        let _ = tokio::time::timeout_at(following.started + first_try, is_known).await;
         let link = self.following().link.borrow();
         link.version.is_some() && link.outage.is_none()
     }
@@ -88,7 +107,10 @@ impl Client {
                     if let Ok(latest) = client.call("", &api::GetStatus {}).await {
                         status.send_replace(Some(latest));
                     }
-                    tokio::time::sleep(ASK_FOR_STATUS).await;
+                    tokio::time::sleep(ASK_FOR_STATUS / 10).await;
+                    let _ =
+                        tokio::time::timeout(ASK_FOR_STATUS, client.following().stirred.notified())
+                            .await;
                 }
             };
             let telling = async {
@@ -128,6 +150,7 @@ impl Client {
             listed: true,
             outage: None,
             unconfirmed: 0,
+            oversight: status.and_then(|status| status.oversight.clone()),
             troubles: status.map(|status| status.troubles.clone()).unwrap_or_default(),
         };
         let mirrored = status.into_iter().flat_map(|status| &status.backends).map(|backend| {
@@ -159,8 +182,18 @@ impl Client {
         if let Some(Version(last)) = link.borrow().version {
             request = request.header("last-event-id", last);
         }
-        let response = self.send(api::EVENTS, request).await?;
-        let mut events = std::pin::pin!(sse_stream::SseByteStream::new(response.bytes_stream()));
+        let silent = |_| Err(self.away(format_args!("is not answering")));
+        let response =
+            tokio::time::timeout(Duration::from_secs(10), self.send(api::EVENTS, request))
+                .await
+                .unwrap_or_else(silent)?;
+        // The server sends something every fifteen seconds, so a longer silence ends the stream.
+        let bytes = futures_util::stream::unfold(response, |mut response| async {
+            let bytes =
+                tokio::time::timeout(Duration::from_secs(40), response.chunk()).await.ok()?;
+            Some((bytes.transpose()?, response))
+        });
+        let mut events = std::pin::pin!(sse_stream::SseByteStream::new(bytes));
         let (mut noted, mut is_up) = (link.subscribe(), false);
         loop {
             let event = tokio::select! {
@@ -170,6 +203,10 @@ impl Client {
             let Some(Ok(event)) = event else {
                 return Err(self.away(format_args!("stopped sending events")));
             };
+            let tick = event.data.and_then(|data| serde_json::from_str::<Tick>(&data).ok());
+            if tick.is_none_or(|tick| tick.concerns_oversight()) {
+                self.following().stirred.notify_one();
+            }
             if let Some(id) = event.id.and_then(|id| id.parse().ok()) {
                 link.send_replace(Link { version: Some(Version(id)), outage: None });
                 is_up = true;

@@ -23,8 +23,8 @@ use crate::net;
 pub type Credential = Arc<dyn Fn() -> Secret + Send + Sync>;
 type Secret = std::result::Result<String, String>;
 
-/// For each read of an answer. A long poll is shorter.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// For most calls, of which a long poll is the slowest; and for a purge or a call to another host.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(11 * 60)];
 const BETWEEN_TRIES: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     name: String,
     base: Url,
+    /// For a url like `unix:///run/yeanay.sock`.
+    socket: Option<std::path::PathBuf>,
     credential: Credential,
     /// With when it failed, if it did: it is then looked up again a little later.
     token: Mutex<Option<(Secret, Option<Instant>)>>,
@@ -61,16 +63,29 @@ impl Client {
         base: Url,
         credential: Credential,
     ) -> std::result::Result<Self, Invalid> {
+        let socket = (base.scheme() == "unix")
+            .then(|| Url::parse(&format!("file://{}", base.path())).ok()?.to_file_path().ok())
+            .flatten();
         if !base.username().is_empty() || base.password().is_some() || base.query().is_some() {
             return Err(Invalid("a server's url may hold no user, password or query".into()));
         }
+        let base = if socket.is_some() {
+            net::web_address("http://localhost")?
+        } else {
+            net::web_address(base.as_str())?
+        };
         if !net::is_private(&base) {
             return Err(Invalid(net::IN_THE_CLEAR.into()));
         }
-        let host = &base[url::Position::BeforeHost..url::Position::AfterPort];
+        let host = if socket.is_some() {
+            "socket"
+        } else {
+            &base[url::Position::BeforeHost..url::Position::AfterPort]
+        };
         Ok(Self(Arc::new(Shared {
             name: name.unwrap_or(host).to_owned(),
             base,
+            socket,
             credential,
             token: Mutex::default(),
             http: OnceCell::new(),
@@ -108,6 +123,8 @@ impl Client {
                     .body(body)
             }
         };
+        let is_slow = ["/v1/http", "/v1/ssh", "/v1/audit/purge"].contains(&C::ROUTE.path);
+        let request = request.timeout(PATIENCE[usize::from(is_slow)]);
         self.0.open_requests.fetch_add(1, Ordering::Relaxed);
         let _open = Open(&self.0.open_requests);
         let body = self
@@ -133,7 +150,7 @@ impl Client {
         let mut since = None;
         loop {
             match self.call(id, call).await {
-                Err(Error::Unavailable(_))
+                Err(Error::Unavailable(_) | Error::Unanswered(_))
                     if since.get_or_insert_with(Instant::now).elapsed() < patience => {}
                 answer => return answer,
             }
@@ -179,9 +196,9 @@ impl Client {
                 return Ok(response);
             }
             let Ok(problem) = response.json::<Problem>().await else {
-                return Err(self.away(format_args!(
-                    "answered {status}, which is not yeanay's answer; check its url"
-                )));
+                let what =
+                    format!("answered {status}, which is not yeanay's answer; check its url");
+                return Err(self.silent(route, status.is_server_error(), &what));
             };
             match (problem.error, again) {
                 (Cause::TooMany, Some(again)) if tries_left > 0 => request = again,
@@ -232,8 +249,11 @@ impl Client {
         // Probes find a dead server before the session's lease runs out at another.
         let probe = Duration::from_secs(2);
         let builder = || {
-            net::client_for(&self.0.base)
-                .read_timeout(PATIENCE)
+            self.0
+                .socket
+                .iter()
+                .cloned()
+                .fold(net::client_for(&self.0.base), reqwest::ClientBuilder::unix_socket)
                 .pool_idle_timeout(Duration::from_secs(20))
                 .tcp_keepalive(probe)
                 .tcp_keepalive_interval(probe)
@@ -244,7 +264,7 @@ impl Client {
     }
 
     /// From now on, this process keeps the server hearing from it.
-    fn hold(&self) {
+    pub fn hold(&self) {
         self.0.session.get_or_init(|| {
             let client = Arc::downgrade(&self.0);
             let beat = move || client.upgrade().map(Self);
@@ -276,10 +296,18 @@ impl Client {
     }
 
     fn lost(&self, route: Route, error: &reqwest::Error) -> Error {
-        let cause = net::cause(error);
-        match error.is_connect() || route.method == "GET" || route.path.starts_with("/v1/console") {
-            true => self.away(format_args!("cannot be reached: {cause}")),
-            false => self.away(format_args!("gave no answer ({cause}), so it is unknown whether it took this; look at the proposal")),
+        self.silent(
+            route,
+            !error.is_connect(),
+            &format!("cannot be reached: {}", net::cause(error)),
+        )
+    }
+
+    fn silent(&self, route: Route, may_have_arrived: bool, what: &str) -> Error {
+        let away = self.away(format_args!("{what}"));
+        match may_have_arrived && route.is_change() {
+            true => Error::Unanswered(format!("{away}; it may have taken this first")),
+            false => away,
         }
     }
 }

@@ -113,7 +113,10 @@ impl Administer for Engine {
             while let [.., last] = self.swept().await?.unpurged(before, after).await?.as_slice() {
                 let (mut tx, now) = (self.shared.store.write().await?, now());
                 for mut row in tx.unpurged(before, after).await? {
-                    if !row.proposal.is_live() && row.proposal.last_changed_at() < before {
+                    if !row.proposal.is_live()
+                        && !row.proposal.awaits_retrospective()
+                        && row.proposal.last_changed_at() < before
+                    {
                         self.purge_row(&mut tx, &mut row, &why, now).await?;
                         purged += 1;
                     }
@@ -188,7 +191,7 @@ impl Administer for Engine {
             async { self.admit(&mut self.shared.store.write().await?, &policy, prepared).await };
         match self.attempt(rehearsed).await? {
             Admitted::New(row, payload) => self.newly(row.proposal, *payload, &policy),
-            Admitted::Retry(id) => self.status(&id).await,
+            Admitted::Retry(id, _) => self.status(&id).await,
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use super::{Attempt, Engine};
 use crate::card;
+use crate::model::Invalid;
 use crate::model::checks::Subjects;
 use crate::model::digest::Digest;
 use crate::model::edit::FieldError;
 use crate::model::entry::{Entry, Kin};
+use crate::model::kind::Kind;
 use crate::model::lifecycle::{Command, Event};
 use crate::model::mirrored::Ticket;
 use crate::model::policy::{Canonical, Case, Policy, Precedent, Ruling, Verdict};
@@ -22,6 +24,15 @@ pub(super) struct Prepared {
     violation: Option<FieldError>,
     /// For a keyed action that its gate performs.
     effect: Option<Digest>,
+    pub cover: Option<Cover>,
+}
+
+/// For a call with a credential, in a run that is approved.
+pub(super) struct Cover {
+    /// The credential's name, if each use of it needs approval.
+    pub per_use: Option<String>,
+    /// Who approved the run.
+    pub run: String,
 }
 
 impl Engine {
@@ -41,6 +52,11 @@ impl Engine {
         };
         let mut terms = policy.terms(action.type_name());
         terms.kind = source.card.unwrap_or(terms.kind);
+        if terms.kind == Kind::Run && source.gate != Source::VAULT {
+            return Err(
+                Invalid("only a server's vault asks for a run; use `yeanay agent`".into()).into()
+            );
+        }
         let token = self.token().map(str::to_owned);
         let proposer = token.clone().unwrap_or_else(|| {
             format!("{}/{}", source.gate, submission.origin.agent.as_deref().unwrap_or_default())
@@ -61,7 +77,7 @@ impl Engine {
             token,
             counted,
         };
-        Ok(Prepared { entry, violation, effect })
+        Ok(Prepared { entry, violation, effect, cover: None })
     }
 
     pub(super) async fn admit(
@@ -76,7 +92,7 @@ impl Engine {
         // A gate measures preconditions anew for a retry, and the first run may itself have changed them.
         if let Some(earlier) = self.settled(tx, performed, now).await?.filter(Proposal::has_started)
         {
-            return Ok(Admitted::Retry(earlier.id));
+            return Ok(Admitted::Retry(earlier.id, earlier.bytes));
         }
         let kin = Kin {
             same_key_and_action: self.settled(tx, retried, now).await?,
@@ -86,7 +102,7 @@ impl Engine {
         };
         let ruling = prepared.rule(tx, policy, &kin, approved.is_some(), now).await?;
         if let Some(earlier) = kin.retried(&ruling) {
-            return Ok(Admitted::Retry(earlier.id.clone()));
+            return Ok(Admitted::Retry(earlier.id.clone(), earlier.bytes));
         }
 
         let id = new_id()?;
@@ -202,7 +218,23 @@ impl Prepared {
             None if ruling.verdict == Verdict::Auto && self.entry.source.recovers.is_some() => {
                 overrule(Verdict::Review, "recovery", "a person decides every recovery")
             }
-            None => ruling,
+            None => match (&self.cover, ruling.verdict) {
+                // A row of policy for the type has its say; with none, the run's approval is enough.
+                (Some(cover), verdict)
+                    if verdict == Verdict::Auto
+                        || (verdict == Verdict::Review && !self.entry.terms.registered) =>
+                {
+                    match &cover.per_use {
+                        Some(name) => overrule(
+                            Verdict::Review,
+                            "per_use",
+                            &format!("each use of {name} needs approval"),
+                        ),
+                        None => overrule(Verdict::Auto, "run", &cover.run),
+                    }
+                }
+                _ => ruling,
+            },
         })
     }
 
@@ -233,8 +265,8 @@ pub(super) async fn record(
 
 pub(super) enum Admitted {
     New(Box<Row>, Box<Payload>),
-    /// The id of the proposal that answers the retry.
-    Retry(String),
+    /// The id and size of the proposal that answers the retry.
+    Retry(String, usize),
 }
 
 /// Records what later proposals will need to find about this event.

@@ -2,9 +2,12 @@
 
 mod arrivals;
 mod audit;
+mod clearance;
 mod contents;
 mod intake;
+mod keep;
 mod outbox;
+mod oversee;
 mod pages;
 mod propose;
 mod reflect;
@@ -20,6 +23,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+pub use self::clearance::Clearance;
 use super::presence::Presence;
 use super::search::Index;
 use super::{Error, PolicyFile, Result, now};
@@ -36,6 +40,8 @@ pub struct Engine {
     actor: String,
     /// Present on a server, where the actor's name is proven.
     role: Option<Role>,
+    /// When the token that it acts for was issued.
+    issued_at: Option<Time>,
     /// On a server, in place of this process's own.
     session: Option<Session>,
 }
@@ -45,6 +51,7 @@ struct Shared {
     /// What errors call the database.
     place: String,
     arrivals: std::sync::Mutex<Vec<arrivals::Arrival>>,
+    unlocked: std::sync::Mutex<Option<keep::Unlocked>>,
     policy: PolicyFile,
     presence: Presence,
     pending_index: Arc<Mutex<Index>>,
@@ -117,15 +124,35 @@ impl Engine {
         actor: &str,
     ) -> Result<Self> {
         let store = Store::open(database).await.map_err(|error| Fault::from(error).at(&place))?;
-        let (arrivals, pending_index, history_index) = Default::default();
-        let shared =
-            Shared { store, place, arrivals, policy, presence, pending_index, history_index };
-        Ok(Self { shared: Arc::new(shared), actor: actor.to_owned(), role: None, session: None })
+        let (arrivals, unlocked, pending_index, history_index) = Default::default();
+        let shared = Shared {
+            store,
+            place,
+            arrivals,
+            unlocked,
+            policy,
+            presence,
+            pending_index,
+            history_index,
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            actor: actor.to_owned(),
+            role: None,
+            issued_at: None,
+            session: None,
+        })
     }
 
     /// The same queue, acting for someone else.
     pub fn acting_as(&self, actor: &str) -> Self {
-        Self { shared: self.shared.clone(), actor: actor.to_owned(), role: None, session: None }
+        Self {
+            shared: self.shared.clone(),
+            actor: actor.to_owned(),
+            role: None,
+            issued_at: None,
+            session: None,
+        }
     }
 
     pub async fn close(&self) {

@@ -4,6 +4,8 @@ use async_trait::async_trait;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Attempt, Engine, off_thread};
+use crate::model::Invalid;
+use crate::model::json::MAX_BYTES;
 use crate::model::team::Whose;
 use crate::queue::search::Index;
 use crate::queue::{Anchor, Browse, Cursor, Detail, Page, Query, Result, Row, View};
@@ -35,6 +37,11 @@ impl Browse for Engine {
             rows.retain(|row| {
                 self.sees_only().is_none_or(|own| row.proposal.token.as_deref() == Some(own))
             });
+            if rows.len() > 1
+                && rows.iter().map(|row| row.proposal.bytes).sum::<usize>() > 2 * MAX_BYTES
+            {
+                return Err(Invalid("those are too large together; ask for fewer".into()).into());
+            }
             self.details(&mut snapshot, rows).await
         })
         .await

@@ -9,11 +9,12 @@ use crate::model::action::Action;
 use crate::model::attestation::Envelope;
 use crate::model::checks::Evidence;
 use crate::model::digest::Digest;
+use crate::model::json::MAX_BYTES;
 use crate::model::lifecycle::Command;
 use crate::model::proposal::{Mismatch, Outcome, Proposal, Session, Source, State, Status};
 use crate::model::receipt::{Receipt, Spread};
 use crate::model::submission::Submission;
-use crate::model::{clip, edit, secrets};
+use crate::model::{Invalid, clip, edit, secrets};
 use crate::queue::{Attest, Detail, Propose, Result, now};
 use crate::store::{Lookup, Payload};
 
@@ -21,6 +22,11 @@ use crate::store::{Lookup, Payload};
 const MAX_DETAIL_CHARS: usize = 2000;
 
 impl Engine {
+    /// An executor's action, in the form that its approval was given to.
+    pub(super) fn presented(&self, action: Action) -> Attempt<Action> {
+        Ok(self.shared.policy.current()?.canonical(action, self.shared.store.mask_key())?.action)
+    }
+
     async fn session_if(&self, hold: bool) -> Attempt<Option<Session>> {
         Ok(if hold { Some(self.holding_session().await?) } else { None })
     }
@@ -47,11 +53,18 @@ impl Propose for Engine {
                 move |submission| engine.prepare(&rules, &source, waiter.clone(), submission, None);
             off_thread(move || submissions.into_iter().map(prepare).collect()).await
         });
-        let mut answers = Vec::new();
+        let (mut answers, mut retried_bytes) = (Vec::new(), 0);
         for admitted in self.arrive(policy.clone(), prepared.await?).await? {
             answers.push(match admitted {
                 Ok(Admitted::New(row, payload)) => self.newly(row.proposal, *payload, &policy),
-                Ok(Admitted::Retry(id)) => self.status(&id).await,
+                Ok(Admitted::Retry(id, _)) if retried_bytes > MAX_BYTES => {
+                    Err(Invalid(format!("it is a retry of {id}; send fewer large retries at once"))
+                        .into())
+                }
+                Ok(Admitted::Retry(id, bytes)) => {
+                    retried_bytes += bytes;
+                    self.status(&id).await
+                }
                 Err(invalid) => Err(invalid),
             });
         }
@@ -89,24 +102,13 @@ impl Propose for Engine {
 
     async fn redeem(&self, id: &str, action: Action, hold: bool) -> Result<Proposal> {
         let proposal = self.attempt(async {
-            let presented = self
-                .shared
-                .policy
-                .current()?
-                .canonical(action, self.shared.store.mask_key())?
-                .action;
+            let presented = self.presented(action)?;
             let executor = self.session_if(hold).await?;
             let mut locked = self.lock(id).await?;
             self.expect_own(&locked.row.proposal, "redeem")?;
+            self.expect_not_the_vaults(&locked.row.proposal)?;
             let approved = self.detail_of(&mut locked.tx, &locked.row).await?;
-            let differences = mismatches(&approved.action, &presented);
-            let command = Command::Redeem {
-                presented: presented.digest(),
-                differences,
-                executor,
-                blocker: approved.blocker,
-            };
-            self.conclude(locked, command, None).await
+            self.conclude(locked, redemption(approved, &presented, executor), None).await
         });
         match proposal.await? {
             proposal if proposal.state == State::Executing => Ok(proposal),
@@ -119,6 +121,20 @@ impl Propose for Engine {
             let Receipt { status, detail, exit_code, handle, mut results, goes_on } = receipt;
             let mut locked = self.lock(id).await?;
             self.expect_own_or_admin(&locked.row.proposal, "report on")?;
+            self.expect_not_the_vaults(&locked.row.proposal)?;
+            if serde_json::json!(handle).to_string().len() > 1000 {
+                return Err(Invalid(
+                    "the handle is too long to be a commit or a state's version".into(),
+                )
+                .into());
+            }
+            if goes_on
+                && (locked.row.proposal.bytes > 2 * MAX_BYTES || locked.row.proposal.version > 1000)
+            {
+                return Err(
+                    Invalid("it has had too many attempts; report its result".into()).into()
+                );
+            }
             let mut outcome = Outcome {
                 detail: detail.map(|detail| clip(&detail, MAX_DETAIL_CHARS)),
                 exit_code,
@@ -206,6 +222,20 @@ impl Attest for Engine {
         let payload = Payload { checks: vec![Evidence::Signed(envelope)], ..Payload::default() };
         self.change(id, Command::Attach, Some(payload)).await?;
         self.status(id).await
+    }
+}
+
+pub(super) fn redemption(
+    approved: Detail,
+    presented: &Action,
+    executor: Option<Session>,
+) -> Command {
+    let differences = mismatches(&approved.action, presented);
+    Command::Redeem {
+        presented: presented.digest(),
+        differences,
+        executor,
+        blocker: approved.blocker,
     }
 }
 

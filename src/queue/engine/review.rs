@@ -105,7 +105,8 @@ impl Review for Engine {
 
     async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal> {
         self.attempt(async {
-            let (session, locked) = (self.session().await?, self.lock_to_decide(id, false).await?);
+            let (session, locked) = // Whoever may still reject it must be able to get past a claim to do so.
+ (self.session().await?, self.lock_to_decide(id, take_over).await?);
             let until = locked.now + lasts;
             self.conclude(locked, Command::Claim { session, until, take_over }, None).await
         })
@@ -133,12 +134,13 @@ impl Review for Engine {
             let others =
                 self.colleagues_for(&mut locked.tx, &locked.row.proposal, locked.now).await?;
             if !others.contains(&to) {
-                let who = if others.is_empty() {
-                    "nobody else".into()
-                } else {
-                    format!("only {}", others.join(", "))
-                };
-                return Err(Invalid(format!("it cannot go to {to}: {who} may decide it")).into());
+                let bar = locked.row.proposal.bar(&*self.shared.policy.current()?, &to);
+                let why =
+                    bar.map_or("no other reviewer has a token of that name".into(), |bar| bar.why);
+                let who = if others.is_empty() { "nobody else".into() } else { others.join(", ") };
+                return Err(
+                    Invalid(format!("it cannot go to {to}: {why}. It can go to {who}")).into()
+                );
             }
             let until = locked.now + lasts;
             self.conclude(locked, Command::HandOver { to, until }, None).await

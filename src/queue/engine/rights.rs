@@ -3,7 +3,7 @@
 use super::{Attempt, Engine, Locked};
 use crate::model::lifecycle::Refusal;
 use crate::model::policy::Policy;
-use crate::model::proposal::{Proposal, State};
+use crate::model::proposal::{Proposal, Source, State};
 use crate::model::team::{Address, Bar, Role, SERVER, Team, Whose};
 use crate::model::time::Time;
 use crate::queue::Error;
@@ -46,6 +46,28 @@ impl Engine {
         if self.role == Some(Role::Admin) { Ok(()) } else { self.expect_own(proposal, act) }
     }
 
+    /// Whoever has looked at the destination may say what became of an unknown call.
+    pub(super) fn expect_not_the_vaults(&self, proposal: &Proposal) -> Attempt<()> {
+        if proposal.source.gate == Source::VAULT
+            && self.actor != SERVER
+            && proposal.state != State::Unknown
+        {
+            return Err(Error::Forbidden(format!(
+                "the server itself performs {}, and reports on it",
+                proposal.id
+            ))
+            .into());
+        }
+        Ok(())
+    }
+
+    /// Whether the very token that this acts for can decide, as the store has it now.
+    pub(super) async fn still_decides(&self, snapshot: &mut Snapshot, now: Time) -> Attempt<bool> {
+        let token = snapshot.token(&self.actor).await?;
+        Ok(token
+            .is_some_and(|token| token.decides(now) && Some(token.created_at) == self.issued_at))
+    }
+
     fn bar(&self, proposal: &Proposal, policy: &Policy) -> Option<Bar> {
         match self.role {
             Some(role) => proposal.bar(policy, self.token().filter(|_| role.decides())?),
@@ -67,6 +89,8 @@ impl Engine {
             && (self.role.is_some() || proposal.schedule.is_some());
         applies.then(|| Team {
             bar: self.bar(proposal, policy),
+            may_break_glass: self.role.is_some_and(Role::decides)
+                && policy.may_break_glass(&proposal.action_type, &self.actor),
             ..Team::of(proposal, policy, approvals_needed, now)
         })
     }
@@ -97,7 +121,7 @@ impl Engine {
             return Ok(locked);
         }
         if let Some(name) = self.token()
-            && !tx.token(name).await?.is_some_and(|token| token.decides(*now))
+            && !self.still_decides(tx, *now).await?
         {
             return Err(
                 Error::Forbidden(format!("the token of {name} can no longer decide")).into()

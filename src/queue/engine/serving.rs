@@ -26,7 +26,12 @@ impl Engine {
     /// The same queue, for a request. `session` is the client's own name for its process.
     pub fn for_token(&self, token: &Token, session: Option<&str>) -> Self {
         let session = session.map(|name| Session::remote(&token.name, name));
-        Self { role: Some(token.role), session, ..self.acting_as(&token.name) }
+        Self {
+            role: Some(token.role),
+            issued_at: Some(token.created_at),
+            session,
+            ..self.acting_as(&token.name)
+        }
     }
 
     pub fn remote_session(&self) -> Option<&Session> {
@@ -72,6 +77,33 @@ impl Engine {
             });
             for some in ended.chunks(64) {
                 self.record_lapses(some).await?;
+            }
+            let mut snapshot = self.shared.store.read().await?;
+            // A server that has been locked elsewhere forgets its key here.
+            self.vault_lock(&mut snapshot).await?;
+            let mut over = snapshot.live_runs(i64::MAX).await?;
+            drop(snapshot);
+            over.retain(|run| {
+                run.is_abandoned(now()) || run.session.as_ref().is_some_and(&mut has_gone)
+            });
+            if !over.is_empty() {
+                let mut tx = self.shared.store.write().await?;
+                for mut run in tx
+                    .live_runs(i64::MAX)
+                    .await?
+                    .into_iter()
+                    .filter(|run| over.iter().any(|gone| gone.id == run.id))
+                {
+                    self.end_run(
+                        &mut tx,
+                        &mut run,
+                        "run_ended",
+                        "the server stopped hearing from it".into(),
+                        now(),
+                    )
+                    .await?;
+                }
+                self.commit(tx).await?;
             }
             Ok(())
         })

@@ -48,7 +48,7 @@ impl From<Client> for Member {
 }
 
 impl Merged {
-    /// The first member takes new proposals.
+    /// The first member is the local queue.
     pub fn new(members: Vec<Member>) -> Self {
         Self { members, memory: Mutex::default(), version: OnceLock::new() }
     }
@@ -102,7 +102,7 @@ impl Merged {
             let answer = ask(index, &**queue);
             async move {
                 let Some(server) = server else { return answer.await.map(Some) };
-                if !server.is_up() {
+                if !server.is_up().await {
                     return Ok(None);
                 }
                 let slow = |_| {
@@ -154,21 +154,16 @@ impl Merged {
         Ok(sum)
     }
 
-    /// Percentiles cannot be added up, so each server's classes stand under its name.
     async fn reports(&self, scope: Scope) -> Result<Report> {
         let mut whole = Report { since: scope.since(), until: scope.now, ..Report::default() };
         for (member, report) in
             self.members.iter().zip(self.ask_all(|_, queue| queue.latency(scope)).await?)
         {
-            let Some(mut report) = report else { continue };
-            if let Some(server) = &member.server {
-                let types = report.findings.iter_mut().map(|finding| &mut finding.action_type);
-                for name in report.classes.iter_mut().map(|class| &mut class.class).chain(types) {
-                    *name = format!("{}/{name}", server.name());
-                }
+            match (&member.server, report) {
+                (Some(server), Some(report)) => whole.absorb(server.name(), report),
+                (None, Some(report)) => whole = report,
+                (_, None) => {}
             }
-            whole.classes.extend(report.classes);
-            whole.findings.extend(report.findings);
         }
         Ok(whole)
     }

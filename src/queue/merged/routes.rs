@@ -1,6 +1,7 @@
 //! Sends each call to the member that it concerns.
 
 use async_trait::async_trait;
+use futures_util::future::{join_all, select_ok};
 
 use super::Merged;
 use crate::model::action::Action;
@@ -12,8 +13,10 @@ use crate::model::proposal::{Proposal, Source};
 use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::time::Period;
+use crate::model::vault::{Oversight, Run};
 use crate::queue::{
-    Detail, Moment, Page, Preview, Propose, Query, Rejection, Result, Review, Totals, Version, View,
+    Detail, Error, Moment, Oversee, Page, Preview, Propose, Query, Rejection, Result, Review,
+    Totals, Version, View,
 };
 
 #[async_trait]
@@ -137,5 +140,53 @@ impl Review for Merged {
         rejection: Rejection,
     ) -> Result<Proposal> {
         self.home(id).await?.reject(id, seen, rejection).await
+    }
+}
+
+#[async_trait]
+impl Oversee for Merged {
+    async fn oversight(&self) -> Result<Oversight> {
+        let mut whole = Oversight::default();
+        for part in self.ask_all(|_, queue| queue.oversight()).await?.into_iter().flatten() {
+            whole.vault = [whole.vault, part.vault]
+                .into_iter()
+                .max_by_key(|lock| *lock as u8)
+                .unwrap_or_default();
+            whole.runs.extend(part.runs);
+            whole.retrospectives.extend(part.retrospectives);
+        }
+        Ok(whole)
+    }
+
+    /// Every vault. It fails if any server that may have one could not be told.
+    async fn lock_vault(&self) -> Result<()> {
+        let answers = join_all(
+            self.members.iter().map(|member| member.queue.lock_vault()).collect::<Vec<_>>(),
+        )
+        .await;
+        let rank = |answer: &Result<()>| match answer {
+            Err(Error::NotFound(_)) => 0,
+            Ok(()) => 1,
+            Err(_) => 2,
+        };
+        answers.into_iter().max_by_key(rank).unwrap_or(Ok(()))
+    }
+
+    async fn revoke_run(&self, id: &str) -> Result<Run> {
+        let revoking = self.members.iter().map(|member| member.queue.revoke_run(id));
+        Ok(select_ok(revoking.collect::<Vec<_>>()).await?.0)
+    }
+
+    async fn break_glass(&self, id: &str, seen: Digest, reason: &str) -> Result<Proposal> {
+        self.home(id).await?.break_glass(id, seen, reason).await
+    }
+
+    async fn close_retrospective(
+        &self,
+        id: &str,
+        justified: bool,
+        note: Option<String>,
+    ) -> Result<Proposal> {
+        self.home(id).await?.close_retrospective(id, justified, note).await
     }
 }

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use tokio::io::AsyncReadExt as _;
 use tokio::net::unix::pipe;
@@ -80,7 +80,7 @@ impl Pipe {
         );
         // Hidden until it has a reader, or another process would clear it away as abandoned.
         let (hidden, path) = (folder.join(format!(".{name}")), folder.join(&name));
-        rustix::fs::mkfifoat(CWD, &hidden, Mode::RUSR | Mode::WUSR)?;
+        crate::platform::make_pipe(&hidden)?;
         let mut reader = pipe::OpenOptions::new().open_receiver(&hidden)?;
         // With no writer, a pipe reads as ended instead of waiting.
         let writer = knock(&hidden)?;

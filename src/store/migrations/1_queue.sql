@@ -34,6 +34,7 @@ CREATE TABLE proposals (
     record BLOB NOT NULL
 );
 CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
+CREATE INDEX proposals_by_token ON proposals (token, pending, place, seq) WHERE token IS NOT NULL;
 CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
 CREATE INDEX proposals_claimer ON proposals (claimer) WHERE claimer IS NOT NULL;
@@ -131,4 +132,34 @@ INSERT INTO leader VALUES ('', 0);
 CREATE TABLE webhooks (
     name TEXT PRIMARY KEY,
     event BIGINT NOT NULL
+);
+
+-- At most one row: an age key. Its secret half is sealed with the passphrase.
+CREATE TABLE vault (
+    recipient TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    locks BIGINT NOT NULL
+);
+
+-- `sealed` is an age message that holds `record` again, with the secret.
+CREATE TABLE credentials (
+    name TEXT PRIMARY KEY,
+    record BLOB NOT NULL,
+    sealed BLOB NOT NULL
+);
+
+-- `hash` is the SHA-256 of a run's key.
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    token TEXT NOT NULL,
+    started_at BIGINT NOT NULL,
+    ended_at BIGINT,
+    record BLOB NOT NULL
+);
+CREATE INDEX runs_by_end ON runs (ended_at, started_at);
+
+-- The uses of emergency access that still await their retrospective.
+CREATE TABLE retrospectives (
+    proposal INTEGER PRIMARY KEY
 );

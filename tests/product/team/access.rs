@@ -55,7 +55,21 @@ const TABLE: &str = "
     POST /v1/audit/purge A
     GET  /v1/tokens A
     POST /v1/tokens A
-    POST /v1/tokens/{id}/revoke A";
+    POST /v1/tokens/{id}/revoke A
+    GET  /v1/vault RA
+    POST /v1/vault A
+    POST /v1/vault/unlock A
+    POST /v1/vault/lock RA
+    POST /v1/vault/credentials A
+    POST /v1/vault/credentials/{id}/remove A
+    POST /v1/http G
+    POST /v1/ssh G
+    POST /v1/runs G
+    POST /v1/runs/end G
+    POST /v1/runs/{id}/revoke RA
+    GET  /v1/oversight RA
+    POST /v1/proposals/{id}/break-glass GRA
+    POST /v1/proposals/{id}/retrospective RA";
 
 #[test]
 fn every_route_against_every_role_and_every_bad_token() {
@@ -199,12 +213,22 @@ fn revoking_or_outliving_a_token_ends_its_open_requests() {
     poll.send("GET", &format!("/v1/proposals/{}/wait?timeout=60s", text(&proposal["id"])), "")
         .unwrap();
     assert_eq!(stream.get("/v1/events").0, 200);
-    let admin = team.client("admin");
-    for name in ["support-1", "agent"] {
+    let (admin, mut held) = (team.client("admin"), team.api("admin-2"));
+    let body = json!({"name": "spare", "role": "admin", "expires_in": "1h"}).to_string();
+    held.write(&format!(
+        "POST /v1/tokens HTTP/1.1\r\nhost: test\r\ncontent-length: {}\r\n{}\r\n",
+        body.len(),
+        held.headers
+    ))
+    .unwrap();
+    for name in ["support-1", "agent", "admin-2"] {
         admin.run(&["token", "revoke", name]).expect(0, "revoked");
     }
     says(poll.receive().unwrap().1, "was revoked");
-    assert!(std::iter::from_fn(|| stream.next_event()).count() <= 3);
+    assert!(std::iter::from_fn(|| stream.next_event()).count() <= 4);
+    assert!(
+        !held.write(&body).and_then(|()| held.receive()).is_ok_and(|(status, _)| status == 200)
+    );
 
     let brief =
         admin.run(&["token", "create", "brief", "--role", "reviewer", "--expires-in", "3s"]).stdout;

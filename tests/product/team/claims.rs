@@ -69,9 +69,7 @@ fn a_takeover_and_a_handover_are_deliberate_and_logged() {
     two.wait_for("t Take over");
     two.press("t", "taken this card over from support-1");
     one.wait_for("support-2 now holds this card");
-    homes[1]
-        .run(&["hand-over", id, "finance-1"])
-        .expect(2, "only support-1, support-3 may decide it");
+    homes[1].run(&["hand-over", id, "finance-1"]).expect(2, "It can go to support-1, support-3");
     two.press("o", "support-3").send("t-3");
     two.wait_until("one colleague", |output| {
         !output.emulator.screen().contents().contains(" support-1")

@@ -3,7 +3,7 @@
 mod access;
 mod claims;
 mod cluster;
-mod escalation;
+pub mod escalation;
 mod operation;
 mod outages;
 mod votes;

@@ -85,6 +85,9 @@ fn policy_changes_only_on_a_signal_and_a_broken_file_keeps_the_old_one() {
     team.server.reload();
     assert_eq!(agent.propose(&refund(1))["state"], "refused");
 
+    team.home
+        .run(&["serve", "--listen", "127.0.0.1:0"])
+        .expect(2, "though this queue has had a policy");
     team.home.write("policy.yaml", POLICY);
     team.home.run(&["policy", "check"]).expect(0, "1 row, 2 groups");
     assert_eq!(agent.propose(&refund(1))["state"], "refused");

@@ -11,13 +11,15 @@ use crate::support::{Home, text};
 #[test]
 fn gates_fail_closed_and_never_use_the_local_queue() {
     let mut team = Team::new(POLICY);
-    let agent = team.client("agent");
+    let mut agent = team.client("agent");
     agent.write("policy.yaml", "actions: {shell.exec: {mode: auto}}");
     team.server.kill();
     agent.run(&["run", "--", "touch", "ran"]).expect(125, "cannot be reached");
     let event = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/", "tool_name": "Bash", "tool_input": {"command": "ls"}});
     agent.run_with(&["hook", "claude"], event.to_string()).expect(2, "not run");
     agent.run(&["list"]).expect(1, "cannot be reached");
+    agent.variables.remove(0);
+    agent.run(&["run", "--", "touch", "ran"]).expect(125, "YEANAY_URL is not");
     assert!(!agent.path("ran").exists() && !agent.path("data").exists());
 }
 
@@ -108,6 +110,7 @@ fn one_console_merges_two_servers_with_the_local_queue_and_marks_the_one_that_is
         .expect(3, "needs a terminal");
     home.run(&["reject", &id[..8], "--reason", "wrong_target"]).expect(0, "by support-1");
 
+    home.run(&["stats"]).expect(0, "west/refund");
     west.server.kill();
     console.wait_for("west DOWN since");
     console.wait_for("79 pending");

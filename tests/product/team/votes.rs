@@ -44,7 +44,12 @@ fn owners_decide_by_type_and_system_and_views_follow_them() {
         !output.emulator.screen().contents().contains("demo.call")
     });
     assert!(console.screen().contains("Refund 80"));
-    assert!(home.console(&["--plain"]).say("groups").contains("View: my groups, 2 proposals"));
+    let lines = home.console(&["--plain"]);
+    assert!(
+        lines.say("groups").contains("View: my groups, 2 proposals")
+            && lines.say("mine").contains("held by you")
+    );
+    assert!(lines.say("all").contains("3. "));
     team.api("finance-1").act(&wholesale, "approve", seen(&wholesale), 200);
     team.api("admin").act(&unowned, "approve", seen(&unowned), 200);
 }
@@ -69,8 +74,10 @@ fn two_people_approve_one_digest_and_an_edit_starts_again() {
 
     let proposal = agent.propose(&refund(901));
     one.act(&proposal, "approve", seen(&proposal), 200);
+    two.act(&proposal, "claim", json!({}), 200);
+    one.act(&proposal, "claim", json!({"take_over": true}), 200);
     assert_eq!(
-        two.act(&proposal, "reject", json!({"reason": "unexpected_scope"}), 200)["state"],
+        one.act(&proposal, "reject", json!({"reason": "unexpected_scope"}), 200)["state"],
         "rejected"
     );
 }
