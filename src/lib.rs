@@ -6,6 +6,8 @@ pub mod card;
 pub mod cli;
 pub mod console;
 mod durable;
+#[cfg(test)]
+mod fuzz;
 pub mod gates;
 pub mod model;
 mod net;

@@ -11,7 +11,8 @@ use crate::model::digest::Digest;
 use crate::model::time::Period;
 use crate::queue::Client;
 
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Backend")]
 pub struct Settings {
     pub name: String,
     pub kind: String,
@@ -28,6 +29,7 @@ pub struct Settings {
     pub trial_secret: Option<String>,
     /// The keys that belong to its kind.
     #[serde(flatten)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     own: toml::Table,
 }
 

@@ -78,7 +78,9 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
         body.label("If ignored").field(format!("expires {}; nothing runs", clock.time(expiry)));
         let runner = match &proposal.source {
             _ if proposal.terms.kind == Kind::Run => "the server opens the run",
-            Source { gate, .. } if gate == Source::VAULT => "the server sends exactly this",
+            Source { gate, .. } if gate == Source::VAULT => {
+                "the server, if its vault is unlocked, sends exactly this"
+            }
             _ if proposal.token.is_some() => "its proposer is trusted to run this",
             Source { call: Some(_), .. } => "the hook lets the agent run this",
             Source { executes: true, .. } => "the gate runs exactly this",

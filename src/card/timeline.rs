@@ -120,7 +120,7 @@ fn told(event: &Event) -> String {
         Event::Released { holder, .. } => format!("ended {holder}'s lapsed claim"),
         Event::HandedOver { to } => format!("handed it to {to}"),
         Event::Reminded => "found it unopened at half its budget".into(),
-        Event::OverBudget => "found it over budget, so any escalation began".into(),
+        Event::OverBudget => "found it over budget".into(),
         Event::Voted => "approved it, as the first of two".into(),
         Event::BreakGlass { reason } => format!("used EMERGENCY access: {}", quoted(reason)),
         Event::BreakGlassRefused { why } => format!("was refused emergency access: {why}"),
@@ -141,7 +141,7 @@ fn told(event: &Event) -> String {
             format!("let {} expire", if *grant { "the unused approval" } else { "it" })
         }
         Event::Withdrawn { why } => format!("withdrew it: {why}"),
-        Event::Redeemed => "used the approval, and began".into(),
+        Event::Redeemed => "redeemed it, and began".into(),
         Event::Stale { presented, .. } => {
             format!("tried to run {}, which is not what was approved", presented.short())
         }

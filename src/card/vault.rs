@@ -32,7 +32,13 @@ pub fn run(run: &Run, clock: &Clock) -> String {
 }
 
 pub fn retrospective(open: &OpenRetrospective, clock: &Clock) -> String {
-    format!("{} used emergency access at {}: {}", open.by, clock.time(open.at), open.effect)
+    format!(
+        "{} used emergency access at {}: {} ({})",
+        open.by,
+        clock.time(open.at),
+        open.effect,
+        quoted(&open.reason)
+    )
 }
 
 pub(super) fn emergency(body: &mut Document, proposal: &Proposal, clock: &Clock) {

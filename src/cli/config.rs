@@ -17,7 +17,7 @@ use crate::model::time::Period;
 use crate::queue::{Client, Engine};
 use crate::server::{self, Webhook, WebhookSettings};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub theme: Option<String>,
@@ -29,7 +29,9 @@ pub struct Config {
     pub ascii: bool,
     pub notices: Option<Vec<Channel>>,
     pub server: server::Settings,
+    #[schemars(with = "Vec<Settings>")]
     backends: Vec<Spanned<Settings>>,
+    #[schemars(with = "Vec<WebhookSettings>")]
     webhooks: Vec<Spanned<WebhookSettings>>,
 }
 

@@ -14,7 +14,7 @@ use super::connection::Named;
 use crate::console::keymap::{self, Keymap};
 use crate::console::theme::{self, Theme};
 use crate::console::{Bundle, Channel, Settings};
-use crate::gates::tool::Guard;
+use crate::gates::tool::{AgentFiles, Guard};
 use crate::model::Invalid;
 use crate::model::proposal::Claim;
 use crate::queue::PolicyFile;
@@ -84,26 +84,12 @@ impl Home {
             .into_iter()
             .chain(token_file)
             .chain(env::current_exe());
-        let moved = [
-            ("CLAUDE_CONFIG_DIR", "settings.json"),
-            ("CODEX_HOME", "hooks.json"),
-            ("CODEX_HOME", "config.toml"),
-        ];
-        let moved = moved
+        let variables = ["HOME", "YEANAY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]
             .into_iter()
-            .filter_map(|(folder, file)| Some(Path::new(&variable(folder)?).join(file)));
-        let variables = [
-            "HOME",
-            "YEANAY_HOME",
-            "XDG_CONFIG_HOME",
-            "XDG_DATA_HOME",
-            "CODEX_HOME",
-            "CLAUDE_CONFIG_DIR",
-            "GEMINI_CLI_HOME",
-        ];
+            .chain(AgentFiles::ALL.map(|files| files.variable));
         Guard::new(
-            own.chain(moved),
-            variables.into_iter().filter_map(|name| Some((name, variable(name)?.into()))),
+            own.chain(AgentFiles::ALL.iter().flat_map(AgentFiles::moved)),
+            variables.filter_map(|name| Some((name, variable(name)?.into()))),
         )
     }
 

@@ -10,6 +10,7 @@ mod connection;
 mod decide;
 mod deliver;
 mod demo;
+mod describe;
 mod doctor;
 mod documents;
 mod execute;
@@ -18,6 +19,7 @@ mod hook;
 mod mirroring;
 mod output;
 mod policy;
+mod progress;
 mod propose;
 mod review;
 mod serve;
@@ -36,10 +38,12 @@ use self::args::{Cli, Command, Display, Entry, HookCommand};
 use self::connection::Connection;
 use self::home::Home;
 use self::output::{Exit, tell};
+use self::progress::Progress;
 use crate::gates;
 
 pub fn main() -> ExitCode {
-    let Cli { command, display } = Cli::parse();
+    let Cli { command, display } = Cli::try_parse()
+        .unwrap_or_else(|plain| args::documented().try_get_matches().err().unwrap_or(plain).exit());
     // How a gate says that nothing ran.
     let not_run = match command {
         Some(Entry::OnQueue(Command::Run(_)) | Entry::Ssh(_) | Entry::Agent(_)) => {
@@ -115,7 +119,10 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         Some(Entry::Agent(options)) => return calls::agent(&home, options).await,
         Some(Entry::Http(options)) => return calls::http(&home, options).await,
         Some(Entry::Ssh(options)) => return calls::ssh(&home, options).await,
-        Some(Entry::Backup { file }) => return serve::back_up(&home, &file).await,
+        Some(Entry::Backup { file }) => {
+            return Progress::during("copying", serve::back_up(&home, &file)).await;
+        }
+        Some(Entry::Describe(command)) => return describe::run(command),
         Some(Entry::Doctor) => return doctor::run(&home).await,
         Some(Entry::OnQueue(command)) => Some(command),
         None => None,

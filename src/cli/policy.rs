@@ -20,6 +20,13 @@ use crate::queue::{Detail, PolicyFile, now};
 
 pub async fn run(home: &Home, command: PolicyCommand) -> Result<Exit> {
     match command {
+        PolicyCommand::Check { file: None } if home.server.is_some() => {
+            return Err(Invalid(
+                "a server's policy is a file on its own host; give a FILE, or use `policy explain`"
+                    .into(),
+            )
+            .into());
+        }
         PolicyCommand::Check { file } => check(&file.unwrap_or_else(|| home.policy_path()))?,
         PolicyCommand::Explain { file, format } => {
             let connection = home.open_queue().await?;

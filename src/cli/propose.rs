@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::args::Format;
 use super::documents::{self, Document, Splitter};
 use super::output::{self, Exit, tell};
+use super::progress::Progress;
 use crate::gates::off_duty_words;
 use crate::model::Invalid;
 use crate::model::proposal::{Source, State};
@@ -29,9 +30,12 @@ pub async fn run(queue: &dyn Propose, path: &Path, wait: bool, format: Format) -
     let (stored, mut answers) = mpsc::unbounded_channel();
     let storing = async {
         let stored = stored;
+        // A pipe may rightly be silent for hours.
+        let progress = path.is_file().then(|| Progress::start("storing", "proposal"));
         while let Some(batch) = batches.recv().await {
             let batch = batch.map_err(|error| Invalid(format!("{name}: {error}")))?;
             let answers = store(queue, batch, wait).await?;
+            progress.iter().for_each(|progress| progress.add(answers.len()));
             let pending = answers
                 .iter()
                 .filter_map(|(_, answer)| answer.as_ref().ok())

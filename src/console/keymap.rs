@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -134,19 +135,26 @@ impl fmt::Display for Key {
 #[derive(Debug, Clone)]
 pub struct Keymap(Vec<(Key, Intent)>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "Keymap")]
 struct File {
+    #[schemars(with = "Option<String>")]
     inherits: Option<Spanned<String>>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<Intent, Keys>")]
     keys: BTreeMap<Spanned<String>, Keys>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a key in quotes, or a list of them")]
 enum Keys {
     One(String),
     Many(Vec<String>),
+}
+
+pub fn file_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }
 
 impl Keymap {

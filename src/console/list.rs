@@ -67,6 +67,8 @@ impl List {
         self.selected = index.min(self.total().saturating_sub(1));
         self.anchor = self
             .row(self.selected)
+            // Until the new rows come, the one here is not the one that is meant.
+            .filter(|_| !self.refiltered)
             .map_or(Anchor::Index(self.selected), |row| Anchor::Row(row.cursor));
         let reach = [
             self.selected.saturating_sub(self.height),

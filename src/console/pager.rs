@@ -54,6 +54,22 @@ impl Pager {
         }
     }
 
+    /// For the same card with a few lines changed. The lines before and after those stay seen.
+    pub fn succeeding(old: &Self, document: Document) -> Self {
+        let mut pager = Self::new(document);
+        let (new, lengths) = (pager.document.clone(), (old.seen.len(), pager.seen.len()));
+        let same = |(from, to): &(usize, usize)| old.document.text(*from) == new.text(*to);
+        let start = (0..lengths.0).zip(0..lengths.1).take_while(same).count();
+        let end = (start..lengths.0).rev().zip((start..lengths.1).rev()).take_while(same);
+        for (from, to) in (0..start).zip(0..start).chain(end) {
+            pager.seen[to] = old.seen[from];
+            let is_whole = old.seen[from].map(usize::from) == Some(new.text(to).len());
+            pager.unseen -= usize::from(is_whole && new.lines()[to].role != Role::Blank);
+        }
+        pager.go_to(old.top_line());
+        pager
+    }
+
     /// How many lines have never been wholly on screen.
     pub fn unseen(&self) -> usize {
         self.unseen

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use ratatui::style::{Color, Modifier, Style};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -23,13 +24,17 @@ pub const BUNDLED: Bundle = Bundle(&[
 #[derive(Debug, Clone)]
 pub struct Theme(Vec<Style>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "Theme")]
 struct File {
+    #[schemars(with = "Option<String>")]
     inherits: Option<Spanned<String>>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
     palette: BTreeMap<Spanned<String>, String>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, String>")]
     styles: BTreeMap<Spanned<String>, String>,
 }
 
@@ -38,6 +43,10 @@ struct File {
 struct Merged {
     palette: HashMap<String, Color>,
     styles: HashMap<String, String>,
+}
+
+pub fn file_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
 }
 
 impl Theme {

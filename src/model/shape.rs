@@ -72,7 +72,19 @@ pub fn check_exact(object: &Value, place: &str, fields: &[Field]) -> Result<(), 
 
 /// The table as a JSON Schema, with each field's shape in words.
 pub fn schema(fields: &[Field]) -> Value {
-    let described = |field: &Field| (field.name.to_owned(), json!({"description": field.shape.0}));
+    let described = |Field { name, shape: Shape(words, fits), required }: &Field| {
+        // A shape takes a JSON type if it takes the plainest value of that type.
+        let plainest = [
+            ("string", json!("none")),
+            ("array", json!([])),
+            ("object", json!({})),
+            ("boolean", json!(true)),
+            ("number", json!(0)),
+        ];
+        let types = plainest.iter().filter(|(_, value)| fits(value)).map(|(name, _)| *name);
+        let types: Vec<_> = types.chain((!required).then_some("null")).collect();
+        (name.to_string(), json!({"type": types, "description": words}))
+    };
     let required: Vec<_> =
         fields.iter().filter(|field| field.required).map(|field| field.name).collect();
     let properties: Map<_, _> = fields.iter().map(described).collect();

@@ -12,6 +12,7 @@ use super::mirrored::Brief;
 use super::shape::{self, Field, LIST, NAME, OBJECT, TEXT, optional, required};
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Submission {
     pub action: Action,
     pub key: Option<String>,

@@ -43,7 +43,7 @@ struct Allowance {
 struct Turns {
     large_body: Arc<Semaphore>,
     large_answers: Arc<Semaphore>,
-    calls: Semaphore,
+    calls: Arc<Semaphore>,
 }
 
 /// It keeps its turn until the client has read it.
@@ -68,6 +68,7 @@ pub struct Caller {
     secret: String,
     turns: Arc<Turns>,
     permits: Vec<OwnedSemaphorePermit>,
+    call_turn: Mutex<Option<OwnedSemaphorePermit>>,
     _heard: Option<Heard>,
 }
 
@@ -105,6 +106,7 @@ impl Server {
             secret,
             turns,
             permits: vec![open],
+            call_turn: Mutex::default(),
             _heard,
         })
     }
@@ -139,7 +141,7 @@ impl Server {
             turns: Arc::new(Turns {
                 large_body: Semaphore::new(1).into(),
                 large_answers: Semaphore::new(8).into(),
-                calls: Semaphore::new(16),
+                calls: Semaphore::new(16).into(),
             }),
         });
         let passed = std::mem::replace(&mut own.counted_at, Instant::now()).elapsed();
@@ -170,8 +172,10 @@ impl Caller {
         }
     }
 
-    pub async fn turn_to_call(&self) -> Option<tokio::sync::SemaphorePermit<'_>> {
-        self.turns.calls.acquire().await.ok()
+    /// The turn lasts until the answer is read, so a call that was made never fails for want of one.
+    pub async fn take_turn_to_call(&self) {
+        let turn = self.turns.calls.clone().acquire_owned().await.ok();
+        *super::locked(&self.call_turn) = turn;
     }
 
     pub fn answer(&self, value: &impl serde::Serialize) -> Outcome<Response> {
@@ -182,7 +186,10 @@ impl Caller {
         let body = match bytes.len() > 1 << 20 {
             true => Bytes::from_owner(LargeAnswer {
                 bytes,
-                _turn: self.turns.large_answers.clone().try_acquire_owned().map_err(unread)?,
+                _turn: match super::locked(&self.call_turn).take() {
+                    Some(turn) => turn,
+                    None => self.turns.large_answers.clone().try_acquire_owned().map_err(unread)?,
+                },
             }),
             false => bytes.into(),
         };

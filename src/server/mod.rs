@@ -32,7 +32,8 @@ use crate::model::time::Period;
 use crate::queue::{Engine, Result};
 
 /// `[server]` in `config.toml`.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Server")]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// How long a silent process keeps what it holds, and a silent server the lead.

@@ -22,7 +22,7 @@ keywords! {
 }
 
 /// One `[[webhooks]]` entry of `config.toml`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookSettings {
     pub name: String,

@@ -228,7 +228,7 @@ fn show_gives_the_envelope_and_the_card_as_it_was_decided() {
         "Receipt committed: \"receipt 77\"",
         "Recovery undo_it",
         "edited it, from",
-        "used the approval",
+        "redeemed it",
         "The card as it was decided Policy has changed since",
         "n 5 → 3",
         "Because policy has a person review every demo.call",

@@ -123,7 +123,14 @@ fn numbers_stay_with_the_rows_that_were_listed() {
     expect(&console, "message use staging", &["Message: use staging"]);
     expect(&console, "note ask ops", &["Note: ask ops"]);
     expect(&console, "help", &["Message: use staging"]);
-    expect(&console, "1", &["Rejected (wrong_target)", "11 pending. The list is renumbered"]);
+    expect(
+        &console,
+        "1",
+        &[
+            "Rejected (wrong_target)",
+            "11 pending. For the 10 before it, type list. The list is renumbered",
+        ],
+    );
     expect(&console, "history", &["1. Call demo.call with n 2; rejected, decided by reviewer-1"]);
     expect(
         &console,

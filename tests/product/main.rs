@@ -17,10 +17,13 @@ mod console;
 mod gates;
 mod intake;
 mod line_mode;
+mod manual;
 mod patches;
 mod peers;
+mod soak;
 mod stats;
 mod storage;
+mod stored;
 #[path = "../support/mod.rs"]
 mod support;
 mod team;

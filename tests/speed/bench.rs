@@ -10,6 +10,7 @@
 )]
 
 mod cards;
+mod commands;
 mod gates;
 mod history;
 mod measure;
@@ -20,7 +21,7 @@ mod team;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); 12] = [
         ("queue", queue::long_queue),
         ("wake", queue::wake_ups),
         ("patch", cards::long_patch),
@@ -32,6 +33,7 @@ fn main() {
         ("intake", team::intake),
         ("delivery", team::delivery),
         ("crowd", team::crowd),
+        ("commands", commands::at_three_sizes),
     ];
     println!("| Work | yeanay | Peer | Peer ÷ yeanay |\n|---|---|---|---|");
     for (_, run) in groups

@@ -19,7 +19,7 @@ fn refund(n: usize, action_type: &str) -> String {
 }
 
 /// Nobody can decide a million cards for a benchmark, so eight real ones are copied with other times.
-fn copy_decided_requests(home: &Home) {
+pub fn copy_decided_requests(home: &Home) {
     for class in 0..8 {
         let proposal = home
             .run_with(&["propose", "-", "--json"], refund(class, &format!("class-{class}")))

@@ -6,6 +6,7 @@ use super::{Facts, Reading};
 use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::text::{count, name};
 use crate::model::action::items;
+use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
 
@@ -31,14 +32,13 @@ impl Reading for Run<'_> {
     }
 
     fn facts(&self, _: &Detail, facts: &mut Facts) {
-        let unasked = items(&self.0["credentials"])
-            .iter()
-            .filter(|credential| credential["per_use"] != true)
-            .count();
-        if unasked > 0 && self.0["lasts"].is_string() {
+        let unasked =
+            items(&self.0["credentials"]).iter().filter(|credential| credential["per_use"] != true);
+        let names: Vec<_> = unasked.map(|credential| text(&credential["name"])).collect();
+        if !names.is_empty() && self.0["lasts"].is_string() {
             facts.warn(format!(
                 "Any number of calls with {} will run with no card, unless policy asks for one",
-                count(unasked, "credential")
+                clip(&names.join(", "), 80)
             ));
         }
     }

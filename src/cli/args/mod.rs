@@ -1,5 +1,6 @@
 //! The command line's grammar and help.
 
+mod examples;
 mod gates;
 mod records;
 mod team;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub use self::examples::documented;
 pub use self::gates::{Executor, HookCommand, HookOptions, HookTarget, Place};
 pub use self::records::{AuditCommand, Stats, Verdict, Verify};
 pub use self::team::{Database, PolicyCommand, Serve, TokenCommand};
@@ -20,7 +22,7 @@ use crate::gates::{mcp, run};
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
 use crate::model::proposal::{RejectReason, Status};
-use crate::model::{Invalid, json};
+use crate::model::{Invalid, json, keywords};
 
 /// Approve, edit or reject what an AI agent is about to do.
 ///
@@ -135,7 +137,32 @@ pub enum Entry {
     /// Check the configuration, policy, queue, keyring, backends and hooks
     Doctor,
     #[command(flatten)]
+    Describe(Describe),
+    #[command(flatten)]
     OnQueue(Command),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Describe {
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
+    /// Print the JSON Schema of a kind of file, for an editor
+    Schema {
+        /// proposal, policy, config, theme or keymap
+        file: FileKind,
+    },
+}
+
+keywords! {
+    FileKind {
+        Proposal = "proposal",
+        Policy = "policy",
+        Config = "config",
+        Theme = "theme",
+        Keymap = "keymap",
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -275,13 +302,6 @@ pub enum Change {
 #[derive(Debug, Subcommand)]
 pub enum BackendCommand {
     /// Add a backend to config.toml
-    #[command(
-        after_help = "Examples:\n  yeanay backend add agents --kind langgraph --url http://127.0.0.1:2024\n  \
-        yeanay backend add etl --kind airflow --url https://airflow.example.com --username reviewer\n  \
-        yeanay backend add deploys --kind github --repository example/shop\n  \
-        yeanay backend add infra --kind hcp-terraform --organization example\n  \
-        yeanay backend add team --kind yeanay --url https://approvals.example.com"
-    )]
     Add(Box<NewBackend>),
     /// Show each backend's health, and what is stuck there
     List {

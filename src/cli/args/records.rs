@@ -9,9 +9,6 @@ use crate::model::keywords;
 use crate::model::time::Period;
 
 #[derive(Debug, Args)]
-#[command(
-    after_help = "Examples:\n  yeanay stats --window 24h --check\n  yeanay stats --class deploy\n  yeanay stats --review > review.md\n  yeanay stats --from other.csv --json"
-)]
 pub struct Stats {
     /// Only requests that began this recently, such as 24h or 7d; pending ones always count
     #[arg(long, value_name = "PERIOD")]

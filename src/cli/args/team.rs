@@ -10,10 +10,7 @@ use crate::model::team::Role;
 use crate::model::time::Period;
 
 #[derive(Debug, Args)]
-#[command(
-    after_help = "Examples:\n  yeanay serve\n  yeanay serve --listen 0.0.0.0:7443 --tls-cert cert.pem --tls-key key.pem\n  \
-    yeanay serve --database postgres://yeanay@db.example.com/yeanay\n\nSIGHUP reloads the policy. Logs go to standard error."
-)]
+#[command(after_help = "SIGHUP reloads the policy. Logs go to standard error.")]
 pub struct Serve {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7400")]
     pub listen: SocketAddr,

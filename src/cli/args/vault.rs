@@ -20,10 +20,6 @@ pub enum VaultCommand {
         format: Format,
     },
     /// Add a credential; its secret is read from the terminal, or standard input
-    #[command(
-        after_help = "Examples:\n  yeanay vault add billing --origin https://api.example.com --per-use < token\n  \
-        yeanay vault add web --host web.example.com --user deploy --host-key host.pub < id_ed25519"
-    )]
     Add(NewCredential),
     /// Remove a credential
     Remove { name: String },
@@ -72,10 +68,7 @@ pub struct Using {
 }
 
 #[derive(Debug, Args)]
-#[command(
-    after_help = "Example:\n  yeanay http --credential billing POST https://api.example.com/refunds -H 'Content-Type: application/json' -d @refund.json\n\n\
-    Exit codes: 0 answered, 1 not sent or unknown, 3 refused or not approved."
-)]
+#[command(after_help = "Exit codes: 0 answered, 1 not sent or unknown, 3 refused or not approved.")]
 pub struct Http {
     #[command(flatten)]
     pub using: Using,

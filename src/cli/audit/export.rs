@@ -6,6 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::card::text::visible;
+use crate::cli::progress::Progress;
 use crate::model::Invalid;
 use crate::model::audit::{Entry, Seal};
 use crate::queue::Queue;
@@ -33,9 +34,11 @@ pub async fn write(queue: &dyn Queue, recipients: &[Recipient]) -> Result<()> {
     // This also records what has lapsed.
     queue.chain_end().await?;
     let (mut out, mut after) = (BufWriter::with_capacity(1 << 20, io::stdout()), 0);
+    let progress = Progress::start("exporting", "event");
     // To the very end, so that a purge made meanwhile is there to account for what it erased.
     while let entries @ [.., last] = queue.events(after).await?.as_slice() {
         after = last.seq;
+        progress.add(entries.len());
         let page = if recipients.is_empty() {
             lines(entries, |_| Seal::None)?
         } else {

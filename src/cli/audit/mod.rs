@@ -16,6 +16,7 @@ use ed25519_dalek::pkcs8::{EncodePrivateKey as _, KeypairBytes};
 use super::args::AuditCommand;
 use super::home::{Home, read_private_key};
 use super::output::{self, Exit};
+use super::progress::Progress;
 use crate::card::text::count;
 use crate::model::Invalid;
 use crate::model::checkpoint::Checkpoint;
@@ -64,7 +65,11 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
             writeln!(out, "{}", output::to_json(&Checkpoint::sign(events, hash, now(), &key))?)?;
         }
         AuditCommand::Purge { id: Some(id), why, .. } => {
-            let purged = queue.purge(&id, why.as_deref().unwrap_or("on request")).await?;
+            let purged = Progress::during(
+                "erasing",
+                queue.purge(&id, why.as_deref().unwrap_or("on request")),
+            )
+            .await?;
             writeln!(
                 out,
                 "Erased the contents of {}. Exports and backups made before now still have them.",
@@ -94,7 +99,10 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
             writeln!(
                 out,
                 "Erased the contents of {}.",
-                count(queue.purge_older_than(retention).await?, "proposal")
+                count(
+                    Progress::during("erasing", queue.purge_older_than(retention)).await?,
+                    "proposal"
+                )
             )?;
         }
     }

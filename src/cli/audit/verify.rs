@@ -14,6 +14,7 @@ use crate::card::text::{count, grouped};
 use crate::cli::args::Verify;
 use crate::cli::home::unreadable;
 use crate::cli::output::Exit;
+use crate::cli::progress::Progress;
 use crate::model::Invalid;
 use crate::model::audit::{Broken, Link, Seal, Verifier};
 use crate::model::checkpoint::Checkpoint;
@@ -35,7 +36,9 @@ struct Audit {
 
 pub async fn stored(queue: &dyn Queue, options: &Verify) -> Result<Exit> {
     let (mut audit, end) = (Audit::new(options)?, queue.chain_end().await?);
+    let progress = Progress::start("verifying", "event");
     while let entries @ [_, ..] = queue.events(audit.chain.events).await?.as_slice() {
+        progress.add(entries.len());
         for entry in entries {
             audit.check(&entry.link())?;
             if entry.seq == end.0 && entry.hash != end.1 {
@@ -55,6 +58,7 @@ pub fn file(path: &Path, options: &Verify) -> Result<Exit> {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path).map_err(|error| unreadable(path, &error))?),
     };
+    let _telling = Progress::start("verifying", "event");
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let (readers, chains) =
         (ring(workers, Lines { input, rest: Vec::new() }), ring(workers, Audit::new(options)?));

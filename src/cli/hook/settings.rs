@@ -8,8 +8,9 @@ use jsonc_parser::{ParseOptions, json};
 use serde_json::Value;
 
 use crate::analysis::quote;
-use crate::cli::home::{Home, unreadable, variable};
+use crate::cli::home::{Home, unreadable};
 use crate::gates::hook::Dialect;
+use crate::gates::tool::AgentFiles;
 use crate::model::Invalid;
 use crate::model::action::items;
 use crate::model::time::Period;
@@ -23,9 +24,7 @@ pub const BLOCK_ON_FAILURE: &str =
     " || { echo 'The review gate failed, so nothing ran.' >&2; exit 2; }";
 
 pub struct Layout {
-    /// The variable that moves the settings, and the file's path below it and below the home folder.
-    variable: &'static str,
-    paths: [&'static str; 2],
+    files: AgentFiles,
     /// The unit of `timeout`, in milliseconds.
     pub unit: i64,
     pub default_timeout: Period,
@@ -39,8 +38,7 @@ pub struct Layout {
 
 pub fn layout(dialect: &Dialect) -> Layout {
     let claude = Layout {
-        variable: "CLAUDE_CONFIG_DIR",
-        paths: ["settings.json", ".claude/settings.json"],
+        files: AgentFiles::CLAUDE,
         unit: 1000,
         default_timeout: Period::minutes(10),
         wait_by_default: Period::minutes(9),
@@ -51,15 +49,13 @@ pub fn layout(dialect: &Dialect) -> Layout {
     };
     match dialect.name {
         "codex" => Layout {
-            variable: "CODEX_HOME",
-            paths: ["hooks.json", ".codex/hooks.json"],
+            files: AgentFiles::CODEX,
             afterwards: "CODEX SKIPS A HOOK UNTIL YOU TRUST IT: type /hooks in Codex, then check with `yeanay doctor`.\n\
                          Codex still prompts whenever its own approval policy asks, such as to leave its sandbox.",
             ..claude
         },
         "gemini" => Layout {
-            variable: "GEMINI_CLI_HOME",
-            paths: [".gemini/settings.json"; 2],
+            files: AgentFiles::GEMINI,
             unit: 1,
             default_timeout: Period::minutes(1),
             wait_by_default: Period::seconds(45),
@@ -88,11 +84,9 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(dialect: &'static Dialect, path: Option<PathBuf>) -> Result<Self, Invalid> {
-        let Layout { variable: name, paths: [moved, usual], .. } = layout(dialect);
+        let files = layout(dialect).files;
         let own = || {
-            variable(name)
-                .map(|folder| PathBuf::from(folder).join(moved))
-                .or_else(|| Some(std::env::home_dir()?.join(usual)))
+            files.moved().next().or_else(|| Some(std::env::home_dir()?.join(files.usual().next()?)))
         };
         let path = path.or_else(own).ok_or_else(|| {
             Invalid("there is no home folder; name the file with --settings".into())

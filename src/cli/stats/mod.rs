@@ -15,6 +15,7 @@ use crate::card::document::Text;
 use crate::card::latency::{self, review};
 use crate::card::layout::flow;
 use crate::card::text::{count, visible};
+use crate::cli::progress::Progress;
 use crate::model::Invalid;
 use crate::model::latency::record::{COLUMNS, Record};
 use crate::model::latency::{Report, Scope};
@@ -181,11 +182,13 @@ async fn export(
     if options.csv {
         out.write_all(&as_csv(COLUMNS.map(String::from).into())?)?;
     }
+    let progress = Progress::start("exporting", "request");
     for view in [View::Pending, View::History] {
         let mut after = None;
         while let rows @ [.., last] = queue.list(view, Default::default(), after).await?.as_slice()
         {
             after = Some(last.cursor);
+            progress.add(rows.len());
             let wanted = rows.iter().map(|row| &row.proposal).filter(|proposal| {
                 (proposal.state == State::Pending || Some(proposal.created_at) >= scope.since())
                     && options.class.as_ref().is_none_or(|class| *class == proposal.terms.class)

@@ -227,7 +227,11 @@ impl Dialogue {
         self.number_from(state, state.list.selected);
         let next = state.list.row(state.list.selected);
         let next = next.map(|row| {
-            format!(" The list is renumbered; next is 1: {}", row.proposal.headline.effect)
+            let before = match state.list.selected {
+                0 => String::new(),
+                rows => format!(" For the {rows} before it, type list."),
+            };
+            format!("{before} The list is renumbered; 1 opens: {}", row.proposal.headline.effect)
         });
         format!("{}{}", reading::totals(state), next.unwrap_or_default())
     }

@@ -25,7 +25,11 @@ impl State {
                 (Tone::Danger, format!("{backend} confirmed it, but {why}"))
             }
             (progress, _) if progress == before.progress() => return,
-            (Some(Progress::Confirmed), _) => (Tone::Good, format!("{backend} confirmed it")),
+            (Some(Progress::Confirmed), _) => {
+                let decision =
+                    if proposal.state == Stage::Rejected { "rejection" } else { "approval" };
+                (Tone::Good, format!("{backend} has your {decision}"))
+            }
             (Some(Progress::Unknown), _) => (
                 Tone::Danger,
                 format!(

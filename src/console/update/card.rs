@@ -84,9 +84,7 @@ impl State {
                     && old.digest() == detail.action.digest()
                     && detail.proposal.state == Stage::Pending =>
             {
-                let mut pager = Pager::new(body);
-                pager.go_to(old.body.top_line());
-                (pager, old.face)
+                (Pager::succeeding(&old.body, body), old.face)
             }
             _ => (Pager::new(body), None),
         };

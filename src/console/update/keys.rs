@@ -14,7 +14,7 @@ const BURST: Period = Period(20);
 
 impl State {
     pub(super) fn press(&mut self, key: Key) {
-        self.notice = None;
+        let told = self.notice.take();
         self.keep_claim();
         let intent = self.settings.keymap.intent(key);
         if self.menu_takes(key, intent) {
@@ -42,7 +42,11 @@ impl State {
                 self.act(Intent::Back);
             }
             Some(intent) if self.act(intent) => {}
-            _ => self.stray(),
+            _ => {
+                // It may be why this key means nothing.
+                self.notice = self.notice.take().or(told);
+                self.stray();
+            }
         }
     }
 

@@ -95,7 +95,7 @@ fn choices(
             if proposal.state == Stage::Pending
                 && detail.team.as_ref().is_some_and(|team| team.may_break_glass) =>
         {
-            only("Let this run now, unreviewed")
+            only("Let this run within 2m, and open a retrospective")
         }
         Intent::BreakGlass => Err("Policy gives you no emergency access to this card.".into()),
         _ if proposal.awaits_retrospective() => {

@@ -97,6 +97,10 @@ impl State {
         if !matches!(intent, Intent::Select | Intent::Back | Intent::Help) {
             return false;
         }
+        if intent == Intent::Select && picker.selected.is_none() {
+            self.say(Tone::Plain, "Move to a row first.");
+            return true;
+        }
         self.layer = None;
         match (chosen.filter(|_| intent == Intent::Select), &mut self.card) {
             (Some((_, Pick::Intent(intent))), _) => {

@@ -34,7 +34,9 @@ impl State {
                 Tone::Plain,
                 "No server here has a vault, a live run or an open retrospective.",
             ),
-            false => self.layer = Some(Layer::Picker(Picker::new("Runs", None, items))),
+            false => {
+                self.layer = Some(Layer::Picker(Picker::new("Runs and the vault", None, items)))
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Dialect, Event, failed_if, pre_tool_use};
+use super::{Answer, Dialect, Event, denial, failed_if, pre_tool_use, rewriting};
 use crate::gates::tool::{Editor, Form, Tool};
 use crate::model::receipt::Receipt;
 
@@ -59,17 +59,12 @@ fn tool(event: &Event) -> Tool {
 /// `allow` also lifts its own prompt, which only a person's approval may do.
 fn answer(answer: Answer) -> Option<Value> {
     match answer {
-        Answer::Deny(why) => {
-            pre_tool_use(json!({"permissionDecision": "deny", "permissionDecisionReason": why}))
-        }
+        Answer::Deny(why) => denial(&why),
         Answer::Allow { by_person: true, change: None } => {
             pre_tool_use(json!({"permissionDecision": "allow"}))
         }
         Answer::Allow { by_person, change: Some((input, note)) } => {
-            let decision = if by_person { "allow" } else { "ask" };
-            pre_tool_use(
-                json!({"permissionDecision": decision, "updatedInput": input, "additionalContext": note}),
-            )
+            rewriting(if by_person { "allow" } else { "ask" }, &input, &note)
         }
         Answer::Allow { .. } | Answer::NoOpinion | Answer::Note(_) => None,
     }

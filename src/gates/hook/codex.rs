@@ -1,8 +1,8 @@
 //! The Codex CLI.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Answer, Dialect, Event, failed_if, pre_tool_use};
+use super::{Answer, Dialect, Event, denial, failed_if, rewriting};
 use crate::analysis::codex_patch;
 use crate::gates::tool::{Form, Tool};
 use crate::model::proposal::Status;
@@ -46,12 +46,8 @@ fn tool(event: &Event) -> Tool {
 /// Silence approves: `allow` with no new input counts as a failed hook.
 fn answer(answer: Answer) -> Option<Value> {
     match answer {
-        Answer::Deny(why) => {
-            pre_tool_use(json!({"permissionDecision": "deny", "permissionDecisionReason": why}))
-        }
-        Answer::Allow { change: Some((input, note)), .. } => pre_tool_use(
-            json!({"permissionDecision": "allow", "updatedInput": input, "additionalContext": note}),
-        ),
+        Answer::Deny(why) => denial(&why),
+        Answer::Allow { change: Some((input, note)), .. } => rewriting("allow", &input, &note),
         Answer::Allow { .. } | Answer::NoOpinion | Answer::Note(_) => None,
     }
 }

@@ -292,6 +292,16 @@ fn pre_tool_use(mut fields: Value) -> Option<Value> {
     Some(json!({"hookSpecificOutput": fields}))
 }
 
+fn denial(why: &str) -> Option<Value> {
+    pre_tool_use(json!({"permissionDecision": "deny", "permissionDecisionReason": why}))
+}
+
+fn rewriting(decision: &str, input: &Value, note: &str) -> Option<Value> {
+    pre_tool_use(
+        json!({"permissionDecision": decision, "updatedInput": input, "additionalContext": note}),
+    )
+}
+
 /// A call that a hook let through a moment ago, so that a proxy behind it need not ask again.
 pub(super) async fn just_approved(queue: &dyn Propose, tool: &Tool) -> Result<bool> {
     let is_fresh = |Detail { proposal, .. }: Detail| {

@@ -1,22 +1,18 @@
 //! Spots calls that would change the gate itself, or decide a proposal. It reads only what a call says.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
 use super::files::resolve;
-use super::{Form, Tool};
+use super::{AgentFiles, Form, Tool};
 use crate::analysis::{codex_patch, shell};
 use crate::model::json::any_node;
 
 /// In any folder, since projects have their own.
-const AGENT_SETTINGS: [&str; 5] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/hooks.json",
-    ".codex/config.toml",
-    ".gemini/settings.json",
-];
+static AGENT_SETTINGS: LazyLock<Vec<PathBuf>> =
+    LazyLock::new(|| AgentFiles::ALL.iter().flat_map(AgentFiles::usual).collect());
 const READERS: [&str; 19] = [
     "cat",
     "cd",
@@ -46,7 +42,7 @@ const OWN_NAME: &str = "yeanay";
 /// This program, and those that could give it the terminal which approving needs.
 const LAUNCHERS: [&str; 7] = [OWN_NAME, "script", "tmux", "screen", "expect", "unbuffer", "socat"];
 /// Every other use of this program could decide, or change what decides.
-const HARMLESS: [&str; 19] = [
+const HARMLESS: [&str; 21] = [
     "list",
     "show",
     "stats",
@@ -61,6 +57,8 @@ const HARMLESS: [&str; 19] = [
     "patch",
     "terraform",
     "recover",
+    "http",
+    "ssh",
     "audit show",
     "audit export",
     "audit verify",

@@ -1,5 +1,6 @@
 //! An agent's tool call as an action, and an edited action as that tool's input again.
 
+mod agent_files;
 mod editor;
 mod files;
 mod guard;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+pub use self::agent_files::AgentFiles;
 pub use self::editor::Editor;
 pub use self::files::{Files, resolve};
 pub use self::guard::Guard;

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde_json::{Number, Value};
+use serde_json::{Number, Value, json};
 
 use crate::analysis::address::Address;
 use crate::model::digest::Digest;
@@ -19,7 +20,7 @@ pub enum Condition {
     Field { pointer: Pointer, test: Test },
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
     Above(Number),
@@ -31,7 +32,7 @@ pub enum Test {
 }
 
 /// A JSON Pointer that starts inside `params`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Pointer(pub String);
 
@@ -72,6 +73,23 @@ impl TryFrom<Value> for Condition {
                     .into(),
             )),
         }
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut forms = Test::json_schema(generator).to_value()["oneOf"].take();
+        let forms = forms.as_array_mut().into_iter().flatten().map(|form| {
+            form["properties"]["field"] = generator.subschema_for::<Pointer>().to_value();
+            form["minProperties"] = 2.into();
+            form.take()
+        });
+        let until = json!({"type": "object", "required": ["until"], "maxProperties": 1});
+        json_schema!({"anyOf": forms.chain([until, json!({"const": "first_use"})]).collect::<Vec<_>>()})
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::condition::{Condition, Pointer};
@@ -41,8 +42,9 @@ keywords! {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "policy.yaml")]
 pub struct File {
     pub version: Option<String>,
     pub unknown_types: UnknownTypes,
@@ -51,7 +53,7 @@ pub struct File {
     pub groups: BTreeMap<String, Group>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub members: Vec<String>,
@@ -59,13 +61,14 @@ pub struct Group {
 }
 
 /// One row of the table.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     pub mode: Mode,
     pub class: Option<String>,
     pub card: Option<Kind>,
     pub effect: Option<String>,
+    #[schemars(with = "Option<serde_json::Value>")]
     pub schema: Option<Schema>,
     pub require: Vec<String>,
     pub editable: Option<Vec<Pointer>>,
@@ -90,6 +93,10 @@ pub struct Rules {
     pub break_glass: Vec<String>,
 }
 
+pub fn file_schema() -> schemars::Schema {
+    schemars::schema_for!(File)
+}
+
 impl Rules {
     pub fn lists(&self, argv: &[String]) -> bool {
         self.commands.iter().flatten().any(|pattern| pattern.matches(argv))
@@ -100,7 +107,7 @@ impl Rules {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AutoLimit {
     pub count: Option<u64>,
@@ -108,7 +115,7 @@ pub struct AutoLimit {
     pub per: Period,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SumLimit {
     pub field: Pointer,
@@ -117,11 +124,11 @@ pub struct SumLimit {
 
 /// The words of a command. `*` stands for one word that is not an option, `...` for any number of
 /// those, and `[-a|-b]` for any number of the words listed.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Words")]
 pub struct CommandPattern(Vec<String>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a command, as one string or a list of strings")]
 enum Words {
     Line(String),

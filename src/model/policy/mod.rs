@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::condition::{Condition, Test};
+pub use self::file::file_schema;
 use self::file::{File, Mode, Rules};
 pub use self::ruling::{Case, Precedent, Ruling, Verdict};
 use super::Invalid;

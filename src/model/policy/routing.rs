@@ -1,7 +1,7 @@
 //! Policy's groups, and which of them are asked about an action.
 
 use super::Policy;
-use super::file::{Clock, File, Mode, Rules};
+use super::file::{Clock, File, Rules};
 use crate::model::team::{Address, Rota, token_name};
 
 impl Policy {
@@ -31,14 +31,6 @@ impl Policy {
 
     pub fn has_emergency_access(&self) -> bool {
         self.file.actions.values().any(|rules| !rules.break_glass.is_empty())
-    }
-
-    /// The row that refuses this shell text, if one does.
-    pub fn forbidding_row(&self, script: &str) -> Option<&str> {
-        let row = self.type_of_command(script);
-        let rules = self.rules(row);
-        (rules.commands.is_some() && matches!(rules.mode, Mode::Forbidden | Mode::HumanOnly))
-            .then_some(row)
     }
 
     pub fn escalates_to(&self, action_type: &str) -> &[String] {

@@ -90,6 +90,22 @@ impl Policy {
         }
     }
 
+    /// A row that refuses commands does so under any type, so that no edit or other gate gets round it.
+    fn forbidding_row(&self, action: &Action) -> Option<&str> {
+        let (name, params) = (action.type_name(), action.params());
+        let forbids = |rules: &Rules| {
+            rules.commands.is_some() && matches!(rules.mode, Mode::Forbidden | Mode::HumanOnly)
+        };
+        let is_command = self.kind(name) == Kind::Shell || name == crate::model::vault::Work::SSH;
+        if !is_command || !self.file.actions.values().any(forbids) {
+            return None;
+        }
+        let argv = || shlex::try_join(kind::strings(&params["argv"])).ok();
+        let row =
+            self.type_of_command(&params["command"].as_str().map(str::to_owned).or_else(argv)?);
+        forbids(self.rules(row)).then_some(row)
+    }
+
     fn refusal(&self, rules: &Rules, case: &Case) -> Option<Match> {
         let (action, name) = (case.action, case.action.type_name());
         let kind = self.kind(name);
@@ -124,6 +140,9 @@ impl Policy {
         }
         if let Some(because) = command_refusal(rules, kind, case) {
             return matched("commands", because);
+        }
+        if let Some(row) = self.forbidding_row(action) {
+            return matched("commands", format!("the command resembles one that {row} refuses"));
         }
         if let Err(problem) = kind.check(action.params()) {
             return matched("params", problem.0);

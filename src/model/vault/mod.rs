@@ -67,6 +67,7 @@ pub struct OpenRetrospective {
     pub proposal: String,
     pub effect: String,
     pub by: String,
+    pub reason: String,
     pub at: Time,
 }
 

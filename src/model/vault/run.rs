@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Credential;
+use super::{Credential, Work};
 use crate::model::digest::Digest;
+use crate::model::kind::Kind;
 use crate::model::proposal::Session;
 use crate::model::time::{Period, Time};
 
@@ -38,6 +39,8 @@ pub struct Run {
     pub calls: usize,
     /// The last few calls, oldest first.
     pub activity: Vec<Activity>,
+    /// The latest calls that have cards of their own. They are withdrawn when it ends.
+    pub waiting: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,7 +128,24 @@ impl Run {
         })
     }
 
+    /// The action of one of its calls.
+    pub fn call(&self, work: &Work, params: Value, credential: &Credential) -> Value {
+        json!({
+            "type": if let Work::Http(_) = work { Kind::Http.name() } else { Work::SSH },
+            "target": {"system": credential.destination.to_string()},
+            "params": params,
+            "preconditions": {"run": self.id, "credential_added_at": credential.added_at},
+        })
+    }
+
+    pub fn await_call(&mut self, proposal: &str) {
+        self.waiting.retain(|id| id != proposal);
+        self.waiting.push(proposal.to_owned());
+        self.waiting.drain(..self.waiting.len().saturating_sub(100));
+    }
+
     pub fn record(&mut self, activity: Activity) {
+        self.waiting.retain(|id| *id != activity.proposal);
         self.calls += 1;
         self.activity.push(activity);
         self.activity.drain(..self.activity.len().saturating_sub(10));

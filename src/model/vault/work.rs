@@ -88,6 +88,15 @@ impl Work {
             .ok_or_else(|| "as edited, it would not be sent exactly as it is shown".into())
     }
 
+    pub fn is_all_in_outline(&self) -> bool {
+        match self {
+            Self::Http(HttpRequest { method, url, headers, body }) => {
+                headers.is_empty() && body.is_none() && self.outline() == format!("{method} {url}")
+            }
+            Self::Ssh(command) => self.outline() == *command,
+        }
+    }
+
     /// For a run's card. It leaves out a query, which may hold a secret of the agent's own.
     pub fn outline(&self) -> String {
         match self {

@@ -141,7 +141,11 @@ impl Client {
             read()
         };
         reply.map_err(|error| {
-            self.away(format_args!("gave an answer that this version cannot read ({error})"))
+            self.silent(
+                C::ROUTE,
+                true,
+                &format!("gave an answer that this version cannot read ({error})"),
+            )
         })
     }
 

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::intake::{Admitted, Cover, new_id};
+use super::intake::{Admitted, Cover};
 use super::{Attempt, Engine, Fault, find};
 use crate::model::action::{Action, items};
 use crate::model::digest::Digest;
@@ -20,9 +20,9 @@ use crate::model::vault::{
 };
 use crate::model::{Invalid, clip, secrets};
 use crate::queue::{Detail, Error, NewRun, Result, Use, now};
-use crate::store::{self, Row, Writer};
+use crate::store::{Row, Writer};
 
-const MOST_LIVE_RUNS: i64 = 1000;
+const NOT_APPROVED: &str = "is the card of this run, and was not approved";
 
 pub enum Clearance {
     Waiting {
@@ -47,35 +47,11 @@ struct Call<'a> {
     peer: Option<Peer>,
 }
 
-fn refuse<T>(why: impl Into<String>) -> Attempt<T> {
+pub(super) fn refuse<T>(why: impl Into<String>) -> Attempt<T> {
     Err(Refusal::Told(why.into()).into())
 }
 
 impl Engine {
-    /// Gives its key. Nothing is asked of anyone until its first call.
-    pub async fn start_run(&self, new: NewRun, peer: Option<Peer>) -> Result<(Run, Secret)> {
-        self.attempt(async {
-            let mut tx = self.shared.store.write().await?;
-            let started = self.new_run(&mut tx, new, None, peer.as_ref(), now()).await?;
-            self.commit(tx).await?;
-            Ok(started)
-        })
-        .await
-    }
-
-    pub async fn finish_run(&self, key: &Secret) -> Result<()> {
-        self.attempt(async {
-            let mut tx = self.shared.store.write().await?;
-            let mut run = self.own_run(&mut tx, key).await?;
-            if run.ended.is_none() {
-                self.end_run(&mut tx, &mut run, "run_ended", "its process ended".into(), now())
-                    .await?;
-            }
-            self.commit(tx).await
-        })
-        .await
-    }
-
     /// `executor` is the server's own session: if the server dies, the outcome becomes unknown.
     pub async fn clear(
         &self,
@@ -105,72 +81,14 @@ impl Engine {
         })
         .await
     }
-
-    async fn new_run(
-        &self,
-        tx: &mut Writer,
-        new: NewRun,
-        only: Option<Digest>,
-        peer: Option<&Peer>,
-        now: Time,
-    ) -> Attempt<(Run, Secret)> {
-        let (lasts, known) = (new.lasts.unwrap_or(Run::LASTS), tx.credentials().await?);
-        let wants = new
-            .credentials
-            .iter()
-            .take(known.len() + 1)
-            .map(|name| token_name(name))
-            .collect::<std::result::Result<Vec<_>, _>>()?;
-        if let Some(name) =
-            wants.iter().find(|name| known.iter().all(|credential| credential.name != **name))
-        {
-            return Err(Invalid(format!("the vault has no {name}")).into());
-        }
-        if lasts > Run::LONGEST {
-            return Err(Invalid("a run may be approved for at most 24h at a time".into()).into());
-        }
-        if tx.count_live_runs(&self.actor).await? >= MOST_LIVE_RUNS {
-            return refuse(format!("a token may have {MOST_LIVE_RUNS} live runs; end some"));
-        }
-        let key = format!("yeanay_run_{}", const_hex::encode(store::random::<32>()?));
-        let run = Run {
-            id: new_id()?,
-            token: self.actor.clone(),
-            token_issued_at: self.issued_at.unwrap_or_default(),
-            agent: new.agent.map(|name| clip(&name, 60)),
-            wants,
-            lasts,
-            session: self.session.clone(),
-            ancestor: peer
-                .and_then(|peer| peer.lineage.first().copied())
-                .filter(|_| only.is_none()),
-            only,
-            started_at: now,
-            first_call: None,
-            card: None,
-            grant: None,
-            ended: None,
-            calls: 0,
-            activity: Vec::new(),
-        };
-        tx.insert_run(&run, Digest::of(&[key.as_bytes()]), now - Run::LONGEST).await?;
-        tx.note(&run.subject(), "run_started", &self.actor, json!({}), now)?;
-        Ok((run, Secret(key)))
-    }
-
-    async fn own_run(&self, tx: &mut Writer, Secret(key): &Secret) -> Attempt<Run> {
-        let run = tx.run_with(Digest::of(&[key.as_bytes()])).await?;
-        let run = run
-            .filter(|run| run.token == self.actor && Some(run.token_issued_at) == self.issued_at);
-        run.map_or_else(
-            || refuse("this token has no run with that key; start one with `yeanay agent`"),
-            Ok,
-        )
-    }
 }
 
 impl Call<'_> {
     async fn clear(&mut self, work: Work, executor: Option<Session>) -> Attempt<Clearance> {
+        // It may have waited long for its turn.
+        if self.engine.own_token(&mut self.tx, self.now).await?.is_none() {
+            return refuse("its token has ended");
+        }
         match self.engine.vault_lock(&mut self.tx).await? {
             Lock::Absent => return refuse("this server has no vault"),
             Lock::Locked => {
@@ -184,24 +102,33 @@ impl Call<'_> {
         };
         let params = work.params(credential).or_else(refuse)?;
         let (mut run, key) = self.run(credential, &params).await?;
-        if !run.covers(credential, self.now) {
-            let outline = Work::of(&params, credential).or_else(refuse)?.outline();
-            if let Some(proposal) = self.ask_for_run(&mut run, &vault, credential, outline).await? {
-                return Ok(Clearance::Waiting { proposal, run: key });
-            }
+        self.heed_rejection(&mut run).await?;
+        let work = Work::of(&params, credential).or_else(refuse)?;
+        if !run.covers(credential, self.now)
+            && let Some(proposal) =
+                self.ask_for_run(&mut run, &vault, credential, work.outline()).await?
+        {
+            return Ok(Clearance::Waiting { proposal, run: key });
         }
 
-        let own = self.action(&work, params, credential, &run)?;
+        let own = run.call(&work, params, credential);
         let (mut row, detail) = match self
             .awaited()
             .await?
             .filter(|(_, detail)| detail.proposal.terms.kind != Kind::Run)
         {
+            Some((row, _)) if row.proposal.origin.run.as_ref() != Some(&run.id) => {
+                return refuse(format!("{} belongs to another run", row.proposal.id));
+            }
             Some(awaited) => awaited,
             None => {
                 let by = run.grant.as_ref().map(|grant| grant.by.clone()).unwrap_or_default();
                 let cover = Cover {
-                    per_use: credential.per_use.then(|| name.clone()),
+                    own_card: match credential.per_use {
+                        true => Some(format!("each use of {name} needs approval")),
+                        false => (run.only.is_some() && !work.is_all_in_outline())
+                            .then(|| "the card of its run did not show all of it".into()),
+                    },
                     run: format!("{by} approved its run, {}", run.id),
                 };
                 let (editable, card) = match work {
@@ -215,7 +142,11 @@ impl Call<'_> {
         };
         let proposal = row.proposal.id.clone();
         match row.proposal.state {
-            State::Pending => return Ok(Clearance::Waiting { proposal, run: key }),
+            State::Pending => {
+                run.await_call(&proposal);
+                self.tx.update_run(&run, self.now).await?;
+                return Ok(Clearance::Waiting { proposal, run: key });
+            }
             State::Approved => {}
             _ => {
                 return Err(row
@@ -319,20 +250,9 @@ impl Call<'_> {
             match row.proposal.state {
                 State::Pending => return Ok(Some(id)),
                 State::Approved => self.open_run(run, &mut row, detail).await?,
-                // A no stands for the whole run, or an agent could ask until someone gave in.
-                State::Rejected | State::Refused => {
-                    let why = format!("its card {id} was {}", row.proposal.state);
-                    self.engine.end_run(&mut self.tx, run, "run_ended", why, self.now).await?;
-                    return Err(row
-                        .proposal
-                        .wrong_state("asked for this run, and was not approved")
-                        .into());
-                }
+                State::Rejected | State::Refused => self.heed_rejection(run).await?,
                 State::Expired | State::Withdrawn if was_awaited => {
-                    return Err(row
-                        .proposal
-                        .wrong_state("asked for this run, and was not approved")
-                        .into());
+                    return Err(row.proposal.wrong_state(NOT_APPROVED).into());
                 }
                 _ => {}
             }
@@ -356,25 +276,17 @@ impl Call<'_> {
         Ok(self.tx.update_run(run, self.now).await?)
     }
 
-    /// A command that a row of policy forbids is proposed under that row, and so refused.
-    fn action(
-        &self,
-        work: &Work,
-        params: Value,
-        credential: &Credential,
-        run: &Run,
-    ) -> Attempt<Value> {
-        let policy = self.engine.shared.policy.current()?;
-        let action_type = match work {
-            Work::Http(_) => Kind::Http.name(),
-            Work::Ssh(command) => policy.forbidding_row(command).unwrap_or(Work::SSH),
-        };
-        Ok(json!({
-            "type": action_type,
-            "target": {"system": credential.destination.to_string()},
-            "params": params,
-            "preconditions": {"run": run.id, "credential_added_at": credential.added_at},
-        }))
+    /// A no stands for the whole run, or an agent could ask until someone gave in.
+    async fn heed_rejection(&mut self, run: &mut Run) -> Attempt<()> {
+        let Some(id) = run.card.clone() else { return Ok(()) };
+        self.tx.flush().await?;
+        let card = find(&mut self.tx, &id, None).await?.proposal;
+        if !matches!(card.state, State::Rejected | State::Refused) {
+            return Ok(());
+        }
+        let why = format!("its card {id} was {}", card.state);
+        self.engine.end_run(&mut self.tx, run, "run_ended", why, self.now).await?;
+        Err(card.wrong_state(NOT_APPROVED).into())
     }
 
     async fn propose(
@@ -446,16 +358,24 @@ impl Call<'_> {
     /// The call is over, so what it was waiting for goes, and so does a run that was only for it.
     async fn note_refusal(&mut self, why: &str) -> Attempt<()> {
         let (engine, now) = (self.engine, self.now);
+        // Only its first words: a story may quote an action, and the event is never purged.
+        let why = clip(why.split(": ").next().unwrap_or_default(), 200);
         let awaited = self.awaited().await.ok().flatten().map(|(row, _)| row.proposal);
         if let Some(card) = awaited.filter(|card| card.terms.kind != Kind::Run) {
-            engine.withdraw_if_live(&mut self.tx, &card.id, "its call was refused", now).await?;
+            engine
+                .withdraw_if_live(
+                    &mut self.tx,
+                    &card.id,
+                    &format!("its call was refused: {why}"),
+                    now,
+                )
+                .await?;
         }
         let run = match &self.asked.run {
             Some(key) => engine.own_run(&mut self.tx, key).await.ok(),
             None => None,
         };
-        // Only its first words: a story may quote an action, and this event is never purged.
-        let facts = json!({"credential": clip(&self.asked.credential, 64), "why": clip(why.split(": ").next().unwrap_or_default(), 200)});
+        let facts = json!({"credential": clip(&self.asked.credential, 64), "why": why});
         self.tx.note(
             &run.as_ref().map_or(super::keep::VAULT.into(), Run::subject),
             "call_refused",

@@ -29,8 +29,8 @@ pub(super) struct Prepared {
 
 /// For a call with a credential, in a run that is approved.
 pub(super) struct Cover {
-    /// The credential's name, if each use of it needs approval.
-    pub per_use: Option<String>,
+    /// Why the call needs a card of its own, if it does.
+    pub own_card: Option<String>,
     /// Who approved the run.
     pub run: String,
 }
@@ -224,12 +224,8 @@ impl Prepared {
                     if verdict == Verdict::Auto
                         || (verdict == Verdict::Review && !self.entry.terms.registered) =>
                 {
-                    match &cover.per_use {
-                        Some(name) => overrule(
-                            Verdict::Review,
-                            "per_use",
-                            &format!("each use of {name} needs approval"),
-                        ),
+                    match &cover.own_card {
+                        Some(why) => overrule(Verdict::Review, "credential", why),
                         None => overrule(Verdict::Auto, "run", &cover.run),
                     }
                 }

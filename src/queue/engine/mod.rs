@@ -13,6 +13,7 @@ mod propose;
 mod reflect;
 mod review;
 mod rights;
+mod runs;
 mod serving;
 mod tokens;
 mod upkeep;

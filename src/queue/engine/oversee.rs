@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::keep::{VAULT, existing_key};
-use super::{Attempt, Engine, Locked, find};
+use super::{Attempt, Engine, Locked};
 use crate::model::digest::Digest;
 use crate::model::kind::Kind;
-use crate::model::lifecycle::{Command, Event, Refusal};
+use crate::model::lifecycle::{Event, Refusal};
 use crate::model::proposal::{Proposal, Source};
 use crate::model::time::Time;
 use crate::model::vault::{Lock, OpenRetrospective, Oversight, Run};
@@ -26,6 +26,7 @@ impl Oversee for Engine {
                     proposal: proposal.id,
                     effect: proposal.headline.effect,
                     by: emergency.by,
+                    reason: emergency.reason,
                     at: emergency.at,
                 })
             };
@@ -176,42 +177,5 @@ impl Engine {
             .map(|_| "its backend would not take it".to_owned());
         detail.checks.retain(|check| check.reported_by.is_none());
         Ok((by_policy.or(by_backend), detail.checks))
-    }
-
-    /// Its card goes with it.
-    pub(super) async fn end_run(
-        &self,
-        tx: &mut Writer,
-        run: &mut Run,
-        event: &str,
-        why: String,
-        now: Time,
-    ) -> Attempt<()> {
-        if let Some(card) = &run.card {
-            self.withdraw_if_live(tx, card, &format!("its run is over: {why}"), now).await?;
-        }
-        tx.note(&run.subject(), event, &self.actor, json!({"why": why, "calls": run.calls}), now)?;
-        // Its card has this, and can be purged.
-        (run.ended, run.first_call) = (Some(why), None);
-        Ok(tx.update_run(run, now).await?)
-    }
-
-    pub(super) async fn withdraw_if_live(
-        &self,
-        tx: &mut Writer,
-        id: &str,
-        why: &str,
-        now: Time,
-    ) -> Attempt<()> {
-        tx.flush().await?;
-        let mut row = find(tx, id, None).await?;
-        self.settle(tx, &mut row, now).await?;
-        let mut next = row.proposal.clone();
-        if let Ok(Some(event)) =
-            next.apply(Command::Withdraw { why: why.to_owned() }, &self.actor, now)
-        {
-            tx.update(&mut row, next, Some((&event, &self.actor)), None, now).await?;
-        }
-        Ok(())
     }
 }

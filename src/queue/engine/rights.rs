@@ -63,9 +63,19 @@ impl Engine {
 
     /// Whether the very token that this acts for can decide, as the store has it now.
     pub(super) async fn still_decides(&self, snapshot: &mut Snapshot, now: Time) -> Attempt<bool> {
+        Ok(self.own_token(snapshot, now).await?.is_some_and(|token| token.decides(now)))
+    }
+
+    /// `None` once it has expired, or was revoked or replaced.
+    pub(super) async fn own_token(
+        &self,
+        snapshot: &mut Snapshot,
+        now: Time,
+    ) -> Attempt<Option<crate::model::team::Token>> {
         let token = snapshot.token(&self.actor).await?;
-        Ok(token
-            .is_some_and(|token| token.decides(now) && Some(token.created_at) == self.issued_at))
+        Ok(token.filter(|token| {
+            token.ending(now).is_none() && Some(token.created_at) == self.issued_at
+        }))
     }
 
     fn bar(&self, proposal: &Proposal, policy: &Policy) -> Option<Bar> {

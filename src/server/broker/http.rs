@@ -93,9 +93,9 @@ pub(super) async fn send(clients: Clients, work: Work, errand: Errand<'_>) -> Se
     };
     let body: Output = redactor.output(bytes, incomplete);
     let outcome = match status {
-        ..400 => Status::Committed,
         // A gateway gave up, and cannot know what the service behind it did.
-        502 | 504 => Status::Unknown,
+        502 | 504 => return Err(Silence::Unknown(format!("a gateway answered {status}"))),
+        ..400 => Status::Committed,
         _ => Status::Failed,
     };
     Ok((

@@ -65,7 +65,7 @@ async fn broker<T>(
 ) -> Outcome<Brokered<T>> {
     let (server, max_time) =
         (&caller.server, asked.max_time.unwrap_or(Period::seconds(60)).min(Period::minutes(10)));
-    let _turn = caller.turn_to_call().await;
+    caller.take_turn_to_call().await;
     let cleared = caller
         .queue
         .clear(asked, work, peer(caller).await, server.engine.remote_session().cloned())

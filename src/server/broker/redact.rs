@@ -1,8 +1,11 @@
-//! Takes a secret out of an answer: whole or in part, as it is or in a common encoding, in any letter case.
+//! Takes a secret out of an answer, as it is or in a common encoding, in any letter case.
+//!
+//! An agent sees what was removed, and can have its own guesses echoed. So only the whole secret and
+//! blocks of it that do not overlap are looked for: knowing one block is no help in guessing the next.
 
 use std::collections::BTreeSet;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::prelude::{
     BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine as _,
 };
@@ -10,8 +13,8 @@ use base64::prelude::{
 use crate::queue::Output;
 
 const REMOVED: &[u8] = b"(credential removed)";
-/// Any stretch of the secret this long counts as an echo of it.
-const STRETCH: usize = 12;
+/// The first block also takes what is left over, since that is where a well-known prefix is.
+const BLOCK: usize = 16;
 
 /// `None` removes everything.
 pub struct Redactor(Option<AhoCorasick>);
@@ -19,8 +22,13 @@ pub struct Redactor(Option<AhoCorasick>);
 impl Redactor {
     pub fn new(secret: &str) -> Self {
         // A key's armour is the same in every key.
-        let body: String = secret.lines().filter(|line| !line.starts_with("-----")).collect();
-        let mut plain = vec![body.clone()];
+        let is_armour = |line: &&str| line.starts_with("-----") && secret.trim().contains('\n');
+        let body: String = secret.lines().filter(|line| !is_armour(line)).collect();
+        let letters: Vec<_> = body.chars().collect();
+        let (first, rest) = letters.split_at(letters.len().min(BLOCK + letters.len() % BLOCK));
+        let mut plain: Vec<String> =
+            rest.chunks(BLOCK).chain([first]).map(String::from_iter).collect();
+        plain.push(body.clone());
         let pair = body
             .strip_prefix("Basic ")
             .and_then(|pair| String::from_utf8(BASE64_STANDARD.decode(pair).ok()?).ok());
@@ -32,14 +40,16 @@ impl Redactor {
                 .map(str::to_owned),
         );
         plain.extend(body.split_once(' ').map(|(_scheme, rest)| rest.to_owned()));
-        let mut stretches = BTreeSet::new();
-        for text in plain.iter().filter(|text| text.len() >= 4) {
-            for (form, growth) in forms(text) {
-                stretches
-                    .extend(form.windows((STRETCH * growth).min(form.len())).map(<[u8]>::to_vec));
-            }
-        }
-        Self(AhoCorasick::builder().ascii_case_insensitive(true).build(stretches).ok())
+        let echoes: BTreeSet<_> =
+            plain.iter().filter(|text| text.len() >= 4).flat_map(|text| forms(text)).collect();
+        let mut builder = AhoCorasick::builder();
+        Self(
+            builder
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .ascii_case_insensitive(true)
+                .build(echoes)
+                .ok(),
+        )
     }
 
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
@@ -74,7 +84,7 @@ impl Redactor {
             self.bytes(&bytes)
         };
         // A cut may have left the start of an echo, too short to be found.
-        kept.truncate(kept.len().saturating_sub(incomplete.map_or(0, |_| STRETCH * 6)));
+        kept.truncate(kept.len().saturating_sub(incomplete.map_or(0, |_| 2 * BLOCK * 6)));
         let incomplete = incomplete.map(str::to_owned);
         match String::from_utf8(kept) {
             Ok(text) => Output { text: Some(text), base64: None, incomplete },
@@ -87,53 +97,42 @@ impl Redactor {
     }
 }
 
-/// Each with about how many bytes it spends on one of the secret's.
-fn forms(secret: &str) -> Vec<(Vec<u8>, usize)> {
-    type Escape = fn(u8) -> String;
-    let escapes: [(Escape, usize); 5] = [
-        (|byte| format!("%{byte:02x}"), 3),
-        (|byte| format!("\\u{byte:04x}"), 6),
-        (|byte| format!("&#{byte};"), 5),
-        (|byte| format!("&#x{byte:x};"), 6),
-        (|byte| format!("\\{}", char::from(byte)), 2),
+fn forms(secret: &str) -> Vec<Vec<u8>> {
+    let escapes: [fn(u8) -> String; 5] = [
+        |byte| format!("%{byte:02x}"),
+        |byte| format!("\\u{byte:04x}"),
+        |byte| format!("&#{byte};"),
+        |byte| format!("&#x{byte:x};"),
+        |byte| format!("\\{}", char::from(byte)),
     ];
+    let html = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;")];
     let mut forms = vec![
-        (secret.into(), 1),
-        (const_hex::encode(secret).into(), 2),
-        (secret.encode_utf16().flat_map(u16::to_le_bytes).collect(), 2),
-        (url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>().into(), 1),
-        (
-            secret
-                .replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;")
-                .replace('"', "&quot;")
-                .into(),
-            1,
-        ),
+        secret.into(),
+        const_hex::encode(secret).into(),
+        secret.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        url::form_urlencoded::byte_serialize(secret.as_bytes()).collect::<String>().into(),
+        html.iter().fold(secret.to_owned(), |text, (from, to)| text.replace(from, to)).into(),
     ];
-    let spared: [fn(u8) -> bool; 4] = [
+    let spared: [fn(u8) -> bool; 5] = [
+        |_| false,
         |byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte),
         |byte| byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte),
         |byte| !b"\"\\/".contains(&byte),
         |byte| !b"\"\\".contains(&byte),
     ];
-    for (escape, growth) in escapes {
-        forms.push((secret.bytes().flat_map(|byte| escape(byte).into_bytes()).collect(), growth));
-        // A long secret is found by its stretches between the escapes.
-        for is_spared in spared.iter().filter(|_| secret.len() < 200) {
-            let some = secret.bytes().flat_map(|byte| {
-                if is_spared(byte) { vec![byte] } else { escape(byte).into_bytes() }
-            });
-            forms.push((some.collect(), 1));
-        }
+    // A long secret is found by its blocks.
+    for escape in escapes.iter().filter(|_| secret.len() < 200) {
+        forms.extend(spared.iter().map(|is_spared| {
+            let spell = |byte| if is_spared(byte) { vec![byte] } else { escape(byte).into_bytes() };
+            secret.bytes().flat_map(spell).collect()
+        }));
     }
     // Base64 of it starts differently at each of three places within a longer text.
     for (shift, engine) in
         (0..3).flat_map(|shift| [(shift, BASE64_STANDARD_NO_PAD), (shift, BASE64_URL_SAFE_NO_PAD)])
     {
         let text = engine.encode([&[0; 2][..shift], secret.as_bytes()].concat());
-        forms.push((text.as_bytes()[[0, 2, 3][shift]..text.len() - 1].to_vec(), 1));
+        forms.push(text.as_bytes()[[0, 2, 3][shift]..text.len() - 1].to_vec());
     }
     forms
 }
@@ -146,10 +145,7 @@ mod tests {
     fn an_echo_goes_in_each_spelling_and_the_rest_stays() {
         let secret = "sk/Li+ve=9f3a/41c0+77b2=d5e8";
         let (redactor, header) = (Redactor::new(secret), format!("Bearer {secret}"));
-        assert_eq!(
-            redactor.text(&format!("a {secret}{secret} b {}", &secret[3..20])),
-            "a (credential removed) b (credential removed)"
-        );
+        assert_eq!(redactor.text(&format!("a {secret}{secret} b")), "a (credential removed) b");
         for echo in [
             secret.to_uppercase(),
             secret.replace('/', "\\/"),
@@ -164,6 +160,22 @@ mod tests {
             assert!(left.replace("(credential removed)", "").len() <= 20, "{left}");
         }
         assert_eq!(redactor.text("sk/Li is how keys start"), "sk/Li is how keys start");
+    }
+
+    #[test]
+    fn a_block_goes_by_itself_and_a_guess_at_one_more_letter_learns_nothing() {
+        let secret = "github_pat_11AbCdEfGhIjKlMnOpQrStUvWxYz0123456789aBcDeFgH";
+        let redactor = Redactor::new(secret);
+        assert_eq!(
+            redactor.text(&secret[..30]),
+            format!("(credential removed){}", &secret[25..30])
+        );
+        for known in (11..secret.len()).filter(|known| known % BLOCK != 8) {
+            let [right, wrong] = [&secret[known..=known], "!"]
+                .map(|guess| redactor.text(&format!("{}{guess}", &secret[..known])).len());
+            assert_eq!(right, wrong, "{known}");
+        }
+        assert_eq!(Redactor::new("-----one line").text("-----one line"), "(credential removed)");
     }
 
     #[test]

@@ -163,6 +163,7 @@ fn the_console_follows_each_decision_and_closes_a_menu_on_what_was_decided_elsew
     let home = github.home();
     let mut console = home.console(&[]);
     console.wait_for("3 pending");
+    console.wait_for("> Deploy");
     console.press("\r", "a Approve").press("a", "Approve this action");
     github.change(0, |run| {
         (run.waiting, run.reviews) = (false, vec![review("reviewer-2", "rejected", "")])
@@ -177,7 +178,7 @@ fn the_console_follows_each_decision_and_closes_a_menu_on_what_was_decided_elsew
         .press("a", "Approve this action")
         .press("1", "sending to deploys");
     release.send(()).unwrap();
-    console.wait_for("deploys confirmed it");
+    console.wait_for("deploys has your");
 
     // Quitting straight after a decision still sends it.
     console

@@ -343,10 +343,7 @@ fn the_console_edits_approves_and_says_when_the_server_has_confirmed() {
         .press("e", "To Save")
         .press("\r", "Done")
         .press("\x7f4\r", "→ 4");
-    console
-        .press("\t\r", "rev 2")
-        .press("a", "Approve this action")
-        .press("1", "agents confirmed it");
+    console.press("\t\r", "rev 2").press("a", "Approve this action").press("1", "agents has your");
     assert_eq!(
         eventually("the effect", || effects(&thread).pop()),
         json!({"scale": "api", "replicas": 4})

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::support::{Home, Outcome, eventually, text};
 
 /// Every double takes this secret.
-const TOKEN: &str = "TESTTOKEN-51";
+pub const TOKEN: &str = "TESTTOKEN-51";
 
 /// An entry for `config.toml`, whose secret is in the variable `SECRET`.
 fn entry(name: &str, kind: &str, url: &str, more: &str) -> String {

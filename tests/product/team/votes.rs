@@ -43,7 +43,7 @@ fn owners_decide_by_type_and_system_and_views_follow_them() {
     console.press("m", "Queue, mine").wait_until("the rest go", |output| {
         !output.emulator.screen().contents().contains("demo.call")
     });
-    assert!(console.screen().contains("Refund 80"));
+    console.wait_for("Refund 80");
     let lines = home.console(&["--plain"]);
     assert!(
         lines.say("groups").contains("View: my groups, 2 proposals")

@@ -86,7 +86,7 @@ fn only_the_named_with_a_reason_and_once_and_someone_else_looks_back() {
     );
     let told = logged + &owner.card(&refund) + &owner.run(&["audit", "show", id(&refund)]).stdout;
     assert!(
-        told.contains("checkout is down") && !told.to_lowercase().contains("approved"),
+        told.contains("checkout is down") && !told.replace("If approved", "").contains("approv"),
         "{told}"
     );
     team.home.run(&["audit", "verify"]).expect(0, "");
@@ -123,7 +123,7 @@ fn it_passes_neither_a_refusing_policy_nor_a_locked_vault_nor_a_whole_run() {
     }
 
     let alone = Home::with_policy(&POLICY.replace("oncall", "reviewer-1"));
-    break_glass(&alone, &alone.propose(&action("refund")), "now").expect(3, "needs a team server");
+    break_glass(&alone, &alone.propose(&action("refund")), "now").expect(3, "not approved");
 }
 
 #[test]
@@ -135,7 +135,12 @@ fn in_the_console_and_in_line_mode() {
     listening.hear("refund");
     let console = oncall.console(&[]);
     console.wait_for("900");
-    console.press("!", "reason").press("checkout is down", "checkout is down").send("\r");
+    console
+        .press("\r", "Esc")
+        .press("!", "eason")
+        .press("checkout is down", "checkout is down")
+        .press("\r", "Tab Reason")
+        .send("1");
     assert_eq!(
         owner.wait_for_state(&refund, "approved")["emergency"]["reason"],
         "checkout is down"

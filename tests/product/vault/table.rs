@@ -67,7 +67,11 @@ fn decision_table(
     namesake.call(&plain).expect(refused, "is over");
 
     vault.admin.run(&["runs"]).expect(0, "approved by lead until").expect(0, "5 calls");
+    run.send(&careful);
+    let card = vault.card(action_type);
     vault.admin.run(&["runs", "revoke", &run_id]).expect(0, "Revoked");
+    run.result().expect(refused, "admin revoked it");
+    assert_eq!(vault.admin.show(&card)["state"], "withdrawn");
     run.call(&plain).expect(refused, "admin revoked it");
     assert_eq!(made(), 5);
     vault.team.home.run(&["audit", "verify"]).expect(0, "");
@@ -126,6 +130,10 @@ fn a_call_outside_a_run_is_a_run_of_its_own_and_a_run_ends_with_its_process() {
         vault.approve("vault.run");
         call.finish().expect(0, "done");
     }
+    let call = agent.spawn(&words(&format!("{}?amount=900", vault.get("plain"))));
+    vault.admin.wait_for_state(&vault.approve("vault.run"), "committed");
+    assert!(vault.admin.card(&vault.approve("http.request")).contains("amount"));
+    call.finish().expect(0, "done");
     assert_eq!(live(&vault), json!([]));
 
     for is_killed in [false, true] {
@@ -164,7 +172,23 @@ fn a_run_covers_only_what_its_card_listed_and_only_for_as_long() {
         vault.admin.run(&["runs"]).stdout.contains("lapsed").then_some(())
     });
     brief.send(&vault.get("plain"));
-    vault.card("vault.run");
+    let reject = || {
+        vault.team.api("lead").act(
+            &vault.card("vault.run"),
+            "reject",
+            json!({"reason": "wrong_target"}),
+            200,
+        )
+    };
+    reject();
+
+    // A no also ends what an earlier card allowed, even if the agent never comes back for it.
+    vault.add(&["last", "--origin", &vault.api.url], "a third secret");
+    let with = json!({"credential": "last", "run": run.variable("YEANAY_RUN_KEY")});
+    let call = json!({"with": with, "request": {"method": "GET", "url": vault.api.url}});
+    assert_eq!(vault.team.api("agent").post("/v1/http", &call).1["state"], "waiting");
+    reject();
+    run.call(&vault.get("plain")).expect(3, "rejected");
     assert_eq!(vault.calls(), 3);
 }
 
@@ -217,6 +241,19 @@ fn policy_still_has_its_say_and_an_edit_is_what_is_sent() {
 }
 
 #[test]
+fn a_forbidden_command_stays_so_at_every_gate_and_after_an_edit() {
+    let home = Home::with_policy(
+        "actions:\n  shell.never: {mode: forbidden, card: shell.exec, commands: [mkfs]}",
+    );
+    home.run(&["run", "--", "sudo", "/sbin/mkfs", "-q"]).expect(125, "shell.never refuses");
+    for action_type in ["shell.exec", "ssh.exec"] {
+        let proposal =
+            home.propose(&json!({"action": {"type": action_type, "params": {"command": "ls"}}}));
+        home.edit(&proposal, "/command=\"ls; mkfs a\"").expect(2, "shell.never refuses");
+    }
+}
+
+#[test]
 fn a_request_goes_as_curl_would_send_it_and_a_lost_reply_is_unknown() {
     let vault = Vault::new(NO_RULES);
     vault.add(&["keyed", "--origin", &vault.api.url, "--header", "X-Api-Key"], "key-123456\n");
@@ -236,7 +273,9 @@ fn a_request_goes_as_curl_would_send_it_and_a_lost_reply_is_unknown() {
     run.call(&format!("{post} --fail")).expect(1, "answered 404");
     vault.api.once(|_| true, |_| None);
     run.call(&post).expect(1, "unknown");
-    assert_eq!(vault.calls(), 4);
+    vault.api.once(|_| true, |_| Some(reply(504, json!("late"))));
+    run.call(&post).expect(1, "may have taken effect");
+    assert_eq!(vault.calls(), 5);
     let states: Vec<_> =
         vault.admin.list(&["--all"]).iter().map(|call| call["state"].clone()).collect();
     assert!(["unknown", "failed"].iter().all(|state| states.contains(&json!(state))), "{states:?}");
@@ -290,8 +329,11 @@ fn the_console_shows_the_lock_revokes_a_run_and_locks() {
     let lead = vault.team.client("lead");
     let console = lead.console(&[]);
     console.wait_for("vault unlocked");
-    console.press("V", "approved by lead").press("\r", "evoked");
+    console
+        .press("V", "approved by lead")
+        .press("\r", "Move to a row first")
+        .press("\x1b[B\r", "Revoked");
     run.call(&vault.get("plain")).expect(3, "lead revoked it");
-    console.press("\x1b[24~", "vault locked");
+    console.press("\x1b[24~", "vault LOCKED");
     vault.admin.run(&["vault", "list"]).expect(0, "The vault is locked");
 }
