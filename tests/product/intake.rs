@@ -132,3 +132,30 @@ fn a_configured_server_never_falls_back_to_the_local_queue() {
     Background::start(command).finish().expect(125, "there is no token for it");
     assert!(!home.path("ran").exists());
 }
+
+#[test]
+fn each_limit_is_refused_within_a_memory_cap_even_on_endless_input() {
+    let home = Home::new();
+    home.git(&["init", "-q"]);
+    let ids: Vec<_> = (0..=100_000).collect();
+    home.write(
+        "targets",
+        json!({"action": {"type": "t", "params": {}, "target": {"ids": ids}}}).to_string(),
+    );
+    let (text, nested) =
+        ("(printf '{\"a\":\"'; tr '\\0' a </dev/zero)", "(yes '{\"a\":' | head -n 999999)");
+    for (input, command, words) in [
+        (text, "propose -", "64 MiB"),
+        (text, "policy explain -", "64 MiB"),
+        (text, "redeem abc -", "64 MiB"),
+        (text, "patch -m a", "64 MiB"),
+        (text, "hook codex", "64 MiB"),
+        (nested, "propose -", "64"),
+        ("cat targets", "propose -", "100"),
+    ] {
+        let script = format!("ulimit -d 400000; {input} | \"$0\" {command}");
+        let capped =
+            home.program("sh", &["-c", &script, crate::support::binary().to_str().unwrap()]);
+        crate::support::Background::start(capped).finish().expect(2, words);
+    }
+}

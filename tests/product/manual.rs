@@ -126,7 +126,7 @@ fn the_commands_on_the_local_queue_run() {
     {
         let home = Home::plainly_named();
         furnish(&home);
-        if page == "latency" {
+        if ["audit", "latency"].contains(&&**page) {
             home.write("policy.yaml", "actions: {deploy: {}}");
             home.propose(&json!({"action": {"type": "deploy", "params": {}}}));
         }

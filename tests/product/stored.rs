@@ -24,13 +24,15 @@ fn holds(now: &Value, then: &Value) -> bool {
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| holds(now, then))
         }
+        (Value::Number(now), Value::Number(then)) => now.as_f64() == then.as_f64(),
         _ => now == then,
     }
 }
 
 #[test]
 fn the_first_releases_database_vault_and_export() {
-    let home = Home::with_policy("actions: {}");
+    let home = Home::new();
+    home.write("policy.yaml", stored("policy.yaml"));
     home.write("data/queue.db", stored("queue.db"));
     let team = Team::in_home(home);
     let mut admin = Home::new();

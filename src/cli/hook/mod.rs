@@ -4,7 +4,7 @@ mod diagnose;
 mod install;
 mod settings;
 
-use std::io::{self, Read as _, Write as _};
+use std::io::{self, Write as _};
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -14,7 +14,6 @@ use super::args::{HookCommand, HookOptions};
 use super::home::Home;
 use super::output::{Exit, tell};
 use crate::gates::hook::{Answer, DIALECTS, Dialect, Event, Hook};
-use crate::model::json::MAX_BYTES;
 use crate::model::time::Period;
 use crate::queue::now;
 use crate::signals::Endings;
@@ -39,8 +38,7 @@ async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) ->
     let wait = options.wait.unwrap_or(settings::layout(dialect).wait_by_default);
     let gives_up_at = now() + wait;
     block_whatever_happens(wait);
-    let mut input = Vec::new();
-    io::stdin().take(MAX_BYTES as u64 + 4).read_to_end(&mut input)?;
+    let (_, input) = super::documents::read_whole("-".as_ref())?;
     let event = Event::parse(&input, dialect)?;
     let answered = async {
         if event.is_read_only(dialect) {
