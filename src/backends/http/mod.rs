@@ -1,8 +1,8 @@
 //! HTTP for backends: where a credential may go, what a failure says about delivery, limits and caching.
 
+mod cache;
 mod reply;
 
-use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -23,7 +23,6 @@ use crate::net::{self, IN_THE_CLEAR, is_loopback, is_private};
 use crate::queue::now;
 
 const MOST_REDIRECTS: usize = 5;
-const CACHED_BYTES: usize = 64 << 20;
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -74,8 +73,7 @@ pub struct Http {
 #[derive(Default)]
 struct Memory {
     limited_until: Time,
-    cache: HashMap<Url, Reply>,
-    cached_bytes: usize,
+    cache: cache::Cache<Reply>,
 }
 
 /// What goes in the credential header.
@@ -228,7 +226,7 @@ impl Http {
         for (name, value) in self.scheme.headers {
             headers.insert(*name, HeaderValue::from_static(value));
         }
-        let cached = self.memory().cache.get(url).filter(|_| body.is_none()).cloned();
+        let cached = self.memory().cache.get(url, now()).filter(|_| body.is_none());
         headers
             .extend(cached.as_ref().and_then(Reply::etag).map(|tag| (header::IF_NONE_MATCH, tag)));
         let mut request =
@@ -243,14 +241,7 @@ impl Http {
                 || credential.is_none()
                 || reply.status != StatusCode::OK
                 || reply.etag().is_none() => {}
-            _ => {
-                let mut memory = self.memory();
-                if memory.cached_bytes > CACHED_BYTES {
-                    (memory.cache, memory.cached_bytes) = Default::default();
-                }
-                memory.cached_bytes += reply.size();
-                memory.cache.insert(url.clone(), reply.clone());
-            }
+            _ => self.memory().cache.put(url, reply.clone(), reply.size(), now()),
         }
         Ok(reply)
     }

@@ -1,8 +1,8 @@
 //! How a run starts and ends.
 
-use super::clearance::refuse;
 use serde_json::json;
 
+use super::clearance::refuse;
 use super::intake::new_id;
 use super::{Attempt, Engine, find};
 use crate::model::digest::Digest;
