@@ -276,6 +276,7 @@ fn a_console_filters_claims_and_decides() {
     let lines = (0..60).map(|n| format!("{}\n", call(json!({"host": format!("node{n}x")}))));
     home.run_with(&["propose", "-"], lines.collect::<String>()).expect(0, "");
     console.wait_for("60 pending");
+    console.wait_for("1 of 60");
     console
         .press("G", "60 of 60")
         .press("/node42x", "1 match")
