@@ -15,7 +15,7 @@ const COMMANDS: [&str; 11] = [
     "propose one.json",
     "policy explain one.json",
     "show ID",
-    "edit ID --digest DIGEST --set /amount=1",
+    "edit ID --digest DIGEST --set /amount=2",
     "reject ID --reason wrong_target",
     "audit show ID",
     "audit checkpoint",
