@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
-use std::sync::Mutex;
 use std::{fs, io};
+
+use parking_lot::Mutex;
 
 use crate::model::digest::{Digest, Hasher};
 use crate::model::vault::{Peer, Process};
@@ -64,7 +65,7 @@ fn hash(link: &str) -> io::Result<Digest> {
     let mut file = fs::File::open(link)?;
     let about = file.metadata()?;
     let version = (about.dev(), about.ino(), about.len(), about.ctime(), about.ctime_nsec());
-    if let Some(hash) = KNOWN.lock().ok().and_then(|known| known.get(&version).copied()) {
+    if let Some(hash) = KNOWN.lock().get(&version).copied() {
         return Ok(hash);
     }
     if about.len() > 1 << 30 {
@@ -73,11 +74,10 @@ fn hash(link: &str) -> io::Result<Digest> {
     let mut hasher = Hasher::default();
     io::copy(&mut file, &mut hasher)?;
     let hash = hasher.finish();
-    if let Ok(mut known) = KNOWN.lock() {
-        if known.len() > 1000 {
-            known.clear();
-        }
-        known.insert(version, hash);
+    let mut known = KNOWN.lock();
+    if known.len() > 1000 {
+        known.clear();
     }
+    known.insert(version, hash);
     Ok(hash)
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::args::{Agent, Http, Ssh, Using};
-use super::connection::Connection;
+use super::connection::{Connection, Proof};
 use super::documents;
 use super::home::{Home, variable};
 use super::output::{Exit, tell};
@@ -24,7 +24,7 @@ const UNKNOWN: Exit = Exit(255);
 /// Never through a person's login: it is the agent's token that must be on the card.
 fn server(home: &Home) -> Result<Client> {
     match home.named_server()? {
-        Some(Connection::Server(server, false)) => Ok(server),
+        Some(Connection::Server(server, Proof::GivenToken)) => Ok(server),
         _ => Err(Invalid("credentials are on a team server; set YEANAY_URL, and YEANAY_TOKEN to an agent's token".into()).into()),
     }
 }

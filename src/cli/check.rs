@@ -5,7 +5,8 @@ use std::io::{self, Write as _};
 use anyhow::Result;
 
 use super::args::Check;
-use super::home::{read_private_key, unreadable};
+use super::home::file_error;
+use super::keys;
 use super::output::{Exit, tell};
 use crate::card::text::visible;
 use crate::gates::check::Checker;
@@ -17,8 +18,8 @@ pub async fn run(
     queue: &dyn Queue,
     Check { id, name, key, follow, repo, argv }: Check,
 ) -> Result<Exit> {
-    let key = read_private_key(&key)?;
-    let folder = repo.canonicalize().map_err(|error| unreadable(&repo, &error))?;
+    let key = keys::read(&key)?;
+    let folder = repo.canonicalize().map_err(|error| file_error(&repo, &error))?;
     let mut passed = false;
     let checker = Checker { name, key, argv, folder, echo: true };
     let attested = checker.attest(queue, &id, follow, |detail, check| {

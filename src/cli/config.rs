@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 
-use super::home::unreadable;
+use super::home::file_error;
 use crate::backends::{Mirror, Mirrors, Settings};
 use crate::console::{Channel, error_at, parse_toml};
 use crate::model::Invalid;
@@ -143,7 +143,7 @@ impl ConfigFile {
     fn text(&self) -> Result<String, Invalid> {
         match fs::read_to_string(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            text => text.map_err(|error| unreadable(&self.0, &error)),
+            text => text.map_err(|error| file_error(&self.0, &error)),
         }
     }
 

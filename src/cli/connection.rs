@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::home::{Home, unreadable, user, variable};
+use super::args::Database;
+use super::home::{Home, file_error, user, variable};
 use crate::model::Invalid;
 use crate::net;
-use crate::queue::{Client, Credential, Engine, Error, Member, Merged, Queue, Review as _};
+use crate::queue::{Client, Engine, Error, Member, Merged, Queue, Review as _, TokenSource};
 
 pub const URL: &str = "YEANAY_URL";
 pub const TOKEN: &str = "YEANAY_TOKEN";
@@ -24,8 +25,14 @@ pub struct Named {
 #[derive(Clone)]
 pub enum Connection {
     Local(Engine),
-    /// With whether its token is a person's stored login, which any of their processes can use.
-    Server(Client, bool),
+    Server(Client, Proof),
+}
+
+#[derive(Clone, Copy)]
+pub enum Proof {
+    GivenToken,
+    /// A person's, which any of their processes can use.
+    StoredLogin,
 }
 
 impl Connection {
@@ -45,7 +52,7 @@ impl Connection {
 
     /// Whether an agent that shares this user's account could be the one who is deciding.
     pub fn is_ambient(&self) -> bool {
-        !matches!(self, Self::Server(_, false))
+        !matches!(self, Self::Server(_, Proof::GivenToken))
     }
 
     /// Refuses a token that can decide, for a gate that an agent starts.
@@ -75,6 +82,46 @@ impl Home {
         Ok(Engine::open(&self.data, self.policy()?, &user()).await?)
     }
 
+    /// For `stats` and `audit`, which on a server's host must not answer from an unused SQLite file.
+    pub async fn open_records(&self) -> Result<Connection> {
+        match Database::from_environment() {
+            database if database.url.is_some() && self.server.is_none() => {
+                self.open_team(&database).await
+            }
+            _ => self.open_queue().await,
+        }
+    }
+
+    /// The database that is named, or else the server, or else this host's own file.
+    pub async fn open_team(&self, database: &Database) -> Result<Connection> {
+        Ok(match database.url.is_none().then(|| self.named_server()).transpose()?.flatten() {
+            Some(server) => server,
+            None => Connection::Local(self.open_database(database).await?),
+        })
+    }
+
+    /// As [`Home::open_team`], but a reviewer's only server needs no naming.
+    pub async fn open_vault(&self, database: &Database) -> Result<Connection> {
+        let is_named = database.url.is_some() || self.server.is_some();
+        match if is_named { Vec::new() } else { self.config()?.servers()? }.as_slice() {
+            [] => self.open_team(database).await,
+            [only] => Ok(Connection::Server(only.clone(), Proof::StoredLogin)),
+            _ => Err(Invalid(format!(
+                "config.toml has several servers; set {URL} to the url of one"
+            ))
+            .into()),
+        }
+    }
+
+    /// The database itself, and never a server that the environment names.
+    pub async fn open_database(&self, database: &Database) -> Result<Engine> {
+        let policy = self.policy()?.pinned();
+        Ok(match &database.url {
+            Some(url) => Engine::connect(url.parse()?, policy, &user()).await?,
+            None => Engine::open(&self.data, policy, &user()).await?,
+        })
+    }
+
     /// A proposer that has a token and no url has lost the url, and must not get the local queue's policy.
     pub fn expect_url_with_token(&self) -> Result<(), Invalid> {
         match self.server.is_none() && variable(TOKEN).is_some() {
@@ -91,17 +138,17 @@ impl Home {
         let socket = url::Url::parse(named.url.trim()).ok().filter(|url| url.scheme() == "unix");
         let url = socket.map_or_else(|| net::web_address(&named.url), Ok).map_err(at_url)?;
         if let Some(token) = named.token()? {
-            let credential: Credential = Arc::new(move || Ok(token.clone()));
+            let source: TokenSource = Arc::new(move || Ok(token.clone()));
             return Ok(Some(Connection::Server(
-                Client::new(None, url, credential).map_err(at_url)?,
-                false,
+                Client::new(None, url, source).map_err(at_url)?,
+                Proof::GivenToken,
             )));
         }
         let servers = if named.may_use_login { self.config()?.servers()? } else { Vec::new() };
         let known = servers.into_iter().find(|server| *server.url() == url).ok_or_else(|| {
             Invalid(format!("{URL} or --url names a server, and there is no token for it; set {TOKEN}, or add it with `yeanay backend add` and log in"))
         })?;
-        Ok(Some(Connection::Server(known, true)))
+        Ok(Some(Connection::Server(known, Proof::StoredLogin)))
     }
 
     /// The servers in `config.toml`, which join the local queue.
@@ -128,7 +175,8 @@ impl Home {
                 .collect(),
         );
         let server = all.locate(id).await?.0.server.clone();
-        Ok(server.map_or(connection.clone(), |server| Connection::Server(server, true)))
+        Ok(server
+            .map_or(connection.clone(), |server| Connection::Server(server, Proof::StoredLogin)))
     }
 }
 
@@ -144,7 +192,7 @@ impl Named {
     pub fn token(&self) -> Result<Option<String>, Invalid> {
         match &self.token_file {
             Some(path) => {
-                std::fs::read_to_string(path).map(Some).map_err(|error| unreadable(path, &error))
+                std::fs::read_to_string(path).map(Some).map_err(|error| file_error(path, &error))
             }
             None => Ok(variable(TOKEN).map(|token| token.to_string_lossy().into_owned())),
         }

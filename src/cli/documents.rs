@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::home::unreadable;
+use super::home::file_error;
 use crate::model::Invalid;
 use crate::model::action::Action;
 use crate::model::json::{self, MAX_BYTES};
@@ -19,18 +19,17 @@ pub fn open(path: &Path) -> Result<(String, Box<dyn Read + Send>), Invalid> {
     }
     Ok((
         path.display().to_string(),
-        Box::new(File::open(path).map_err(|error| unreadable(path, &error))?),
+        Box::new(File::open(path).map_err(|error| file_error(path, &error))?),
     ))
 }
 
-/// An action, alone or in its proposal.
-/// Its name and bytes.
+/// The input's name and bytes.
 pub fn read_whole(path: &Path) -> Result<(String, Vec<u8>), Invalid> {
     let ((name, input), mut bytes) = (open(path)?, Vec::new());
     let read = input
         .take(MAX_BYTES as u64 + 4)
         .read_to_end(&mut bytes)
-        .map_err(|error| unreadable(path, &error))?;
+        .map_err(|error| file_error(path, &error))?;
     if read > MAX_BYTES + 3 {
         Err(Invalid(format!("{name}: {}", json::too_large())))
     } else {
@@ -49,6 +48,7 @@ pub fn read_results(path: &Path) -> Result<Vec<TargetResult>, Invalid> {
     serde_json::from_value(json).map_err(|error| Invalid(format!(r#"{name}: {error}; write it like [{{"id": "7", "status": "failed", "detail": "locked"}}]"#)))
 }
 
+/// An action, alone or in its proposal.
 pub fn read_action(path: &Path) -> Result<Action, Invalid> {
     let (name, mut json) = read_json(path)?;
     if json.get("digest").is_some() {

@@ -1,16 +1,14 @@
-//! Where the user's files are, and what `config.toml` says.
+//! Where the user's files are, and the console's settings from them.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::Result;
-use ed25519_dalek::SigningKey;
-use ed25519_dalek::pkcs8::DecodePrivateKey as _;
 use etcetera::BaseStrategy as _;
 
 use super::args::{Display, Place};
 use super::config::{Config, ConfigFile};
-use super::connection::Named;
+use super::connection::{Connection, Named};
 use crate::console::keymap::{self, Keymap};
 use crate::console::theme::{self, Theme};
 use crate::console::{Bundle, Channel, Settings};
@@ -78,10 +76,15 @@ impl Home {
     }
 
     /// Over what an agent must not change: our own files, this program, and settings that a variable has moved.
-    pub fn guard(&self) -> Guard {
+    pub fn guard(&self, connection: &Connection) -> Guard {
+        let attesters_keys = match connection {
+            Connection::Local(engine) => engine.policy_sources(),
+            Connection::Server(..) => Vec::new(),
+        };
         let token_file = self.server.as_ref().and_then(|server| server.token_file.clone());
         let own = [self.policy_path(), self.config_file().0, self.data.clone()]
             .into_iter()
+            .chain(attesters_keys)
             .chain(token_file)
             .chain(env::current_exe());
         let variables = ["HOME", "YEANAY_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]
@@ -152,24 +155,23 @@ impl Home {
             return Ok((name.to_owned(), text.to_owned()));
         }
         let path = self.config.join(name);
-        let text = fs::read_to_string(&path).map_err(|error| {
-            let (bundled, error) = (bundle.names(), unreadable(&path, &error));
-            Invalid(format!(
-                "config.toml names {name:?}, which is not one of {bundled}, nor a file: {error}"
-            ))
-        })?;
+        if !path.exists() {
+            let bundled = bundle.names();
+            return Err(Invalid(format!(
+                "config.toml names {name:?}, which is not one of {bundled}, and there is no {}; give a file's name with its .toml",
+                path.display()
+            )));
+        }
+        let text = fs::read_to_string(&path).map_err(|error| file_error(&path, &error))?;
         Ok((path.display().to_string(), text))
     }
 }
 
-pub fn read_private_key(path: &Path) -> Result<SigningKey, Invalid> {
-    let pem = fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
-    SigningKey::from_pkcs8_pem(pem.trim_start_matches('\u{feff}').trim()).map_err(|_| {
-        let advice = "make one with `openssl genpkey -algorithm ed25519`";
-        Invalid(format!("{} is not an unencrypted Ed25519 private key; {advice}", path.display()))
-    })
-}
-
-pub fn unreadable(path: &Path, error: &io::Error) -> Invalid {
-    Invalid(format!("{}: {error}", path.display()))
+pub fn file_error(path: &Path, error: &io::Error) -> Invalid {
+    match error.kind() {
+        io::ErrorKind::InvalidData => {
+            Invalid(format!("{} is not UTF-8; save it as UTF-8", path.display()))
+        }
+        _ => Invalid(format!("{}: {error}", path.display())),
+    }
 }

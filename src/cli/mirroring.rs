@@ -20,14 +20,13 @@ pub struct Mirroring {
     pub health: watch::Receiver<Vec<Health>>,
     running: watch::Sender<()>,
     task: JoinHandle<()>,
-    purging: Option<JoinHandle<()>>,
+    purging: JoinHandle<()>,
 }
 
 impl Mirroring {
     pub fn start(file: ConfigFile, mut config: Config, queue: Engine) -> Self {
         let (running, mut quit) = watch::channel(());
-        let purging =
-            config.retention.map(|retention| tokio::spawn(keep_to(retention, queue.clone())));
+        let purging = tokio::spawn(keep_to_retention(file.clone(), queue.clone()));
         let first = config.mirrors(&queue).map(|mirrors| mirrors.health().borrow().clone());
         let (publish, health) = watch::channel(first.unwrap_or_default());
         let task = tokio::spawn(async move {
@@ -64,7 +63,7 @@ impl Mirroring {
     /// Sends what has just been decided, and says what is still unconfirmed.
     pub async fn finish(mut self) {
         drop(self.running);
-        self.purging.inspect(JoinHandle::abort);
+        self.purging.abort();
         let _ = tokio::time::timeout(LAST_DELIVERY, &mut self.task).await;
         self.task.abort();
         self.health
@@ -75,9 +74,12 @@ impl Mirroring {
 }
 
 /// Each round rewrites the database, so there is one a day. One that fails is made up by the next.
-async fn keep_to(retention: Period, queue: Engine) {
+async fn keep_to_retention(file: ConfigFile, queue: Engine) {
     loop {
-        let _ = queue.purge_older_than(retention).await;
+        // Read each time: erasing by a period that has since been lengthened cannot be undone.
+        if let Some(retention) = file.read().ok().and_then(|config| config.retention) {
+            let _ = queue.purge_older_than(retention).await;
+        }
         tokio::time::sleep(Period::minutes(24 * 60).duration()).await;
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod backends;
+mod backup;
 mod calls;
 mod check;
 mod config;
@@ -16,8 +17,10 @@ mod documents;
 mod execute;
 mod home;
 mod hook;
+mod keys;
 mod mirroring;
 mod output;
+mod oversight;
 mod policy;
 mod progress;
 mod propose;
@@ -94,7 +97,9 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         Some(Entry::Mcp { request, .. }) => {
             let connection = home.open_queue().await?;
             connection.expect_harmless().await?;
-            let code = gates::mcp::serve(connection.queue(), request, &home.guard(), &tell).await;
+            let code =
+                gates::mcp::serve(connection.queue(), request, &home.guard(&connection), &tell)
+                    .await;
             connection.close().await;
             return Ok(Exit(code? as u8));
         }
@@ -112,15 +117,17 @@ async fn dispatch(command: Option<Entry>, display: Display) -> Result<Exit> {
         Some(Entry::Vault { command, database }) => {
             return vault::run(&home, command, &database).await;
         }
-        Some(Entry::Runs { command, format }) => return vault::runs(&home, command, format).await,
+        Some(Entry::Runs { command, format }) => {
+            return oversight::runs(&home, command, format).await;
+        }
         Some(Entry::Retrospectives { command, format }) => {
-            return vault::retrospectives(&home, command, format).await;
+            return oversight::retrospectives(&home, command, format).await;
         }
         Some(Entry::Agent(options)) => return calls::agent(&home, options).await,
         Some(Entry::Http(options)) => return calls::http(&home, options).await,
         Some(Entry::Ssh(options)) => return calls::ssh(&home, options).await,
         Some(Entry::Backup { file }) => {
-            return Progress::during("copying", serve::back_up(&home, &file)).await;
+            return Progress::during("copying", backup::run(&home, &file)).await;
         }
         Some(Entry::Describe(command)) => return describe::run(command),
         Some(Entry::Doctor) => return doctor::run(&home).await,

@@ -1,16 +1,14 @@
-//! `yeanay serve` and `yeanay backup`.
+//! `yeanay serve`.
 
-use std::io::{self, Write as _};
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use rustix::process::{Resource, Rlimit, Signal};
 use serde_json::json;
 
-use super::args::{Database, Serve};
+use super::args::Serve;
 use super::config::ConfigFile;
-use super::home::{Home, user};
+use super::home::Home;
 use super::mirroring::Mirroring;
 use super::output::Exit;
 use crate::model::Invalid;
@@ -31,7 +29,7 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
         .into());
     }
     let (config, mut endings) = (home.config()?, Endings::listen()?);
-    let engine = open_database(home, &database).await?;
+    let engine = home.open_database(&database).await?;
     expect_policy(home, &engine).await?;
     let webhooks = home.config_file().webhooks(&engine.policy()?.group_names())?;
     // Each waiting agent is a connection.
@@ -125,36 +123,4 @@ async fn lead(server: Arc<Server>, file: ConfigFile) {
         }
         mirroring.finish().await;
     }
-}
-
-/// The database itself, and never a server that the environment names.
-pub async fn open_database(home: &Home, database: &Database) -> Result<Engine> {
-    let policy = home.policy()?.pinned();
-    Ok(match &database.url {
-        Some(url) => Engine::connect(url.parse()?, policy, &user()).await?,
-        None => Engine::open(&home.data, policy, &user()).await?,
-    })
-}
-
-pub async fn back_up(home: &Home, path: &Path) -> Result<Exit> {
-    let problem = if home.server.is_some() {
-        Some("a backup is made on the server's own host, with YEANAY_URL unset".to_owned())
-    } else if super::home::variable("YEANAY_DATABASE").is_some() {
-        Some("YEANAY_DATABASE is set; back PostgreSQL up with pg_dump".to_owned())
-    } else if !home.data.join("queue.db").exists() {
-        Some(format!("there is no queue in {}; check YEANAY_HOME", home.data.display()))
-    } else {
-        path.exists().then(|| format!("{} exists; name a new file", path.display()))
-    };
-    problem.map_or(Ok(()), |problem| Err(Invalid(problem)))?;
-    let engine = home.open_local().await?;
-    let made = engine.back_up(path).await;
-    engine.close().await;
-    made.with_context(|| format!("{} was not written", path.display()))?;
-    writeln!(
-        io::stdout(),
-        "Saved the queue to {}. It holds every action and note, so keep it private.",
-        path.display()
-    )?;
-    Ok(Exit::DONE)
 }

@@ -8,17 +8,12 @@ use super::args::{Database, TokenCommand};
 use super::connection::Connection;
 use super::home::Home;
 use super::output::{self, Exit, tell};
-use super::serve::open_database;
 use crate::card::clock::Clock;
 use crate::model::team::Token;
 use crate::queue::{Issue, Issued, NewToken, now};
 
 pub async fn run(home: &Home, command: TokenCommand, database: &Database) -> Result<Exit> {
-    let connection =
-        match database.url.is_none().then(|| home.named_server()).transpose()?.flatten() {
-            Some(server) => server,
-            None => Connection::Local(open_database(home, database).await?),
-        };
+    let connection = home.open_team(database).await?;
     let place = match &connection {
         Connection::Server(server, _) => format!("the server {}", server.name()),
         Connection::Local(_) if database.url.is_some() => "servers on that PostgreSQL".into(),

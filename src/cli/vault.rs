@@ -1,45 +1,19 @@
-//! `yeanay vault`, `runs` and `retrospectives`.
+//! `yeanay vault`.
 
 use std::io::{self, IsTerminal as _, Write as _};
 
 use anyhow::Result;
 
-use super::args::{
-    self, Database, Finding, Format, RetrospectiveCommand, RunsCommand, VaultCommand,
-};
+use super::args::{self, Database, VaultCommand};
 use super::connection::Connection;
 use super::home::Home;
-use super::output::{self, Exit, tell};
-use super::serve::open_database;
-use crate::card::clock::Clock;
-use crate::card::text::visible;
-use crate::card::vault;
+use super::output::{self, Exit};
 use crate::model::Invalid;
 use crate::model::vault::{Destination, Secret};
-use crate::queue::{NewCredential, Queue, now};
-
-/// The server in the environment, or the only one in `config.toml`, or else this host's own database.
-async fn connect(home: &Home, database: &Database) -> Result<Connection> {
-    if database.url.is_none() {
-        if let Some(server) = home.named_server()? {
-            return Ok(server);
-        }
-        match home.config()?.servers()?.as_slice() {
-            [] => {}
-            [only] => return Ok(Connection::Server(only.clone(), true)),
-            _ => {
-                return Err(Invalid(
-                    "config.toml has several servers; set YEANAY_URL to the url of one".into(),
-                )
-                .into());
-            }
-        }
-    }
-    Ok(Connection::Local(open_database(home, database).await?))
-}
+use crate::queue::NewCredential;
 
 pub async fn run(home: &Home, command: VaultCommand, database: &Database) -> Result<Exit> {
-    let connection = connect(home, database).await?;
+    let connection = home.open_vault(database).await?;
     let said = perform(&connection, command).await;
     connection.close().await;
     writeln!(io::stdout(), "{}", said?)?;
@@ -136,77 +110,4 @@ fn read_line(prompt: &str) -> Result<Secret> {
     Ok(Secret(
         line.ok_or_else(|| Invalid("nothing was typed, and standard input has no line".into()))?,
     ))
-}
-
-pub async fn runs(home: &Home, command: Option<RunsCommand>, format: Format) -> Result<Exit> {
-    oversee(home, async |queue| {
-        let clock = Clock::local(now());
-        if let Some(RunsCommand::Revoke { id }) = command {
-            let run = queue.revoke_run(&id).await?;
-            return Ok(vec![format!(
-                "Revoked the run {} of {}. Its next call is refused.",
-                run.id, run.token
-            )]);
-        }
-        let (runs, mut lines) = (queue.oversight().await?.runs, Vec::new());
-        if format.json {
-            return Ok(vec![output::to_json(&runs)?]);
-        }
-        for run in &runs {
-            lines.push(format!("{}  {}", run.id, vault::run(run, &clock)));
-            for call in &run.activity {
-                let proposal = queue.proposal(&call.proposal).await?;
-                lines.push(format!(
-                    "  {}  {}  {}  {}",
-                    clock.time(call.at),
-                    proposal.id,
-                    proposal.state,
-                    proposal.headline.effect
-                ));
-            }
-        }
-        if runs.is_empty() {
-            tell("no run is live");
-        }
-        Ok(lines)
-    })
-    .await
-}
-
-pub async fn retrospectives(
-    home: &Home,
-    command: Option<RetrospectiveCommand>,
-    format: Format,
-) -> Result<Exit> {
-    oversee(home, async |queue| {
-        if let Some(RetrospectiveCommand::Close { id, finding, note }) = command {
-            let id = queue.close_retrospective(&id, finding == Finding::Justified, note).await?.id;
-            return Ok(vec![format!(
-                "Closed the retrospective of {id}: emergency access was {finding}."
-            )]);
-        }
-        let (open, clock) = (queue.oversight().await?.retrospectives, Clock::local(now()));
-        if format.json {
-            return Ok(vec![output::to_json(&open)?]);
-        }
-        if open.is_empty() {
-            tell("no retrospective is open");
-        }
-        Ok(open
-            .iter()
-            .map(|open| format!("{}  {}", open.proposal, vault::retrospective(open, &clock)))
-            .collect())
-    })
-    .await
-}
-
-async fn oversee(
-    home: &Home,
-    lines: impl AsyncFnOnce(&dyn Queue) -> Result<Vec<String>>,
-) -> Result<Exit> {
-    let connection = connect(home, &Database { url: None }).await?;
-    let lines = lines(connection.queue()).await;
-    connection.close().await;
-    lines?.iter().try_for_each(|line| writeln!(io::stdout(), "{}", visible(line)))?;
-    Ok(Exit::DONE)
 }

@@ -87,14 +87,14 @@ impl Effects {
     fn recover(&mut self, id: String) {
         let (queue, results, mut open) =
             (self.queue.clone(), self.results.clone(), self.open.subscribe());
-        let busy = std::sync::Mutex::new(Some(self.busy.clone()));
+        let busy = parking_lot::Mutex::new(Some(self.busy.clone()));
         self.errands.spawn(async move {
             let waiting = |new: &Detail| {
                 let new = &new.proposal.id;
                 let _ = results.send(Message::Told(Ok(format!(
                     "Its inverse is in the queue as {new}, and waits while this console runs."
                 ))));
-                let _ = busy.lock().map(|mut busy| busy.take());
+                busy.lock().take();
             };
             let cancelled = Box::pin(async move {
                 let _ = open.changed().await;

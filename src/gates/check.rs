@@ -9,6 +9,7 @@ use ed25519_dalek::SigningKey;
 use tokio::process::Command;
 
 use super::git::{git, git_output};
+use super::patch::Repository;
 use super::{digest_of_file, exit_code};
 use crate::model::attestation::{Envelope, Findings, Report};
 use crate::model::checks::Check;
@@ -128,13 +129,7 @@ impl Checker {
             .base_revision()
             .map(crate::model::action::id_text)
             .unwrap_or_else(|| "HEAD".into());
-        let commit = git_output(git(&self.folder).args([
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{base}^{{commit}}"),
-        ]))
-        .await;
+        let commit = Repository(self.folder.clone()).commit_named(&base).await;
         let commit = commit.map_err(|problem| {
             Invalid(format!("the patch's base {base:?} is not a commit in {}; fetch it, or name the repository with --repo ({problem})", self.folder.display()))
         })?;

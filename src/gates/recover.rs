@@ -134,7 +134,9 @@ async fn restore(errand: Errand<'_>, detail: &Detail) -> Result<Done> {
 }
 
 fn put_back(path: &Path, written: &Value) -> io::Result<()> {
-    let Some(content) = written["before"].as_str() else { return fs::remove_file(path) };
+    let Some(content) = written["before"].as_str() else {
+        return fs::remove_file(path).and_then(|()| crate::durable::sync_folder_of(path));
+    };
     crate::durable::replace(path, content)?;
     let mode = written["old_mode"].as_str().and_then(|mode| u32::from_str_radix(mode, 8).ok());
     mode.filter(|_| written["after"].is_null())

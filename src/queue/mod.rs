@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::client::{Client, Credential};
+pub use self::client::{Client, TokenSource};
 pub use self::engine::{Clearance, Engine};
 pub use self::merged::{Member, Merged};
 pub use self::policy_file::PolicyFile;

@@ -2,8 +2,10 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::{fs, io};
+
+use parking_lot::Mutex;
 
 use crate::model::Invalid;
 use crate::model::policy::Policy;
@@ -34,7 +36,7 @@ impl PolicyFile {
 
     pub fn reload(&self) -> Result<(), Invalid> {
         let newer = load(&self.path)?;
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = self.loaded.lock();
         if newer.policy.digest().is_none() && loaded.policy.digest().is_some() {
             return Err(Invalid(format!("{}: the file has gone; restore it", self.path.display())));
         }
@@ -42,8 +44,12 @@ impl PolicyFile {
         Ok(())
     }
 
+    pub fn sources(&self) -> Vec<PathBuf> {
+        self.loaded.lock().sources.iter().map(|(path, _)| path.clone()).collect()
+    }
+
     pub fn current(&self) -> Result<Arc<Policy>, Invalid> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = self.loaded.lock();
         let is_as_loaded = |(path, text): &(PathBuf, _)| read(path).is_ok_and(|now| now == *text);
         if self.follows_changes && !loaded.sources.iter().all(is_as_loaded) {
             *loaded = load(&self.path)?;

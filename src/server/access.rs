@@ -1,7 +1,7 @@
 //! Who a request is from, whether their role allows it, and their share of the server.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
@@ -9,11 +9,12 @@ use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse as _, Response};
 use futures_util::StreamExt as _;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Server;
 use super::keeper::Heard;
 use super::listen::LocalProcess;
-use super::{Server, locked};
 use crate::model::json;
 use crate::model::team::Token;
 use crate::queue::api::{self, Cause, Problem, Route};
@@ -133,7 +134,7 @@ impl Server {
 
     fn allow(&self, name: &str) -> Outcome<(OwnedSemaphorePermit, Arc<Turns>)> {
         let (rate, mut all) =
-            (f64::from(self.settings.requests_per_second.get()), locked(&self.allowances.0));
+            (f64::from(self.settings.requests_per_second.get()), self.allowances.0.lock());
         let own = all.entry(name.to_owned()).or_insert_with(|| Allowance {
             requests: rate * 2.0,
             counted_at: Instant::now(),
@@ -175,7 +176,7 @@ impl Caller {
     /// The turn lasts until the answer is read, so a call that was made never fails for want of one.
     pub async fn take_turn_to_call(&self) {
         let turn = self.turns.calls.clone().acquire_owned().await.ok();
-        *super::locked(&self.call_turn) = turn;
+        *self.call_turn.lock() = turn;
     }
 
     pub fn answer(&self, value: &impl serde::Serialize) -> Outcome<Response> {
@@ -186,7 +187,7 @@ impl Caller {
         let body = match bytes.len() > 1 << 20 {
             true => Bytes::from_owner(LargeAnswer {
                 bytes,
-                _turn: match super::locked(&self.call_turn).take() {
+                _turn: match self.call_turn.lock().take() {
                     Some(turn) => turn,
                     None => self.turns.large_answers.clone().try_acquire_owned().map_err(unread)?,
                 },

@@ -1,13 +1,14 @@
 //! Follows the audit chain once for the whole server, and wakes only those whom an event concerns.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Server, locked};
+use super::Server;
 use crate::model::audit::Tick;
 use crate::queue::Result;
 
@@ -45,11 +46,11 @@ impl Feed {
 
     /// Changes at each later event of a proposal or other subject.
     pub fn about(&self, subject: &str) -> watch::Receiver<()> {
-        locked(&self.subjects).entry(subject.to_owned()).or_default().subscribe()
+        self.subjects.lock().entry(subject.to_owned()).or_default().subscribe()
     }
 
     pub fn forget_unwatched(&self) {
-        locked(&self.subjects).retain(|_, watchers| !watchers.is_closed());
+        self.subjects.lock().retain(|_, watchers| !watchers.is_closed());
     }
 }
 
@@ -81,7 +82,7 @@ impl Server {
                 return Ok(());
             }
             self.feed.latest.send_replace(Latest::of(after, &ticks));
-            let subjects = locked(&self.feed.subjects);
+            let subjects = self.feed.subjects.lock();
             ticks
                 .iter()
                 .filter_map(|tick| subjects.get(&tick.proposal))

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::access::{Caller, Outcome};
 use super::routing::{AsItIs, Form, Routes};
-use super::{broker, gatekeeping, locked, metrics, waiting};
+use super::{broker, gatekeeping, metrics, waiting};
 use crate::model::digest::Digest;
 use crate::model::latency::Scope;
 use crate::model::proposal::{Claim, Proposal, Source, State};
@@ -219,10 +219,8 @@ async fn status(Caller { server, token, queue, .. }: &Caller) -> Outcome<api::St
     let (mut troubles, mut backends, mut oversight) = (Vec::new(), Vec::new(), None);
     if token.role.decides() {
         oversight = Some(queue.oversight().await?);
-        (troubles, backends) = (
-            locked(&server.troubles).values().cloned().collect(),
-            server.backends.borrow().clone(),
-        );
+        (troubles, backends) =
+            (server.troubles.lock().values().cloned().collect(), server.backends.borrow().clone());
     }
     let (program, groups) = (crate::model::PROGRAM.into(), queue.policy()?.groups_of(&token.name));
     Ok(api::Status { program, token: token.clone(), groups, troubles, backends, oversight })

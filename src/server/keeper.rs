@@ -5,14 +5,15 @@
 //! so an outage of ours is never held against a client.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Server, locked, log};
+use super::{Server, log};
 use crate::model::digest::Digest;
 use crate::model::mirrored::Health;
 use crate::model::proposal::Session;
@@ -37,15 +38,15 @@ struct Report {
 
 impl Sessions {
     pub fn hear(&self, session: &Session) -> Heard {
-        locked(&self.0).entry(session.clone()).or_default().clone()
+        self.0.lock().entry(session.clone()).or_default().clone()
     }
 
     pub fn count(&self) -> usize {
-        locked(&self.0).len()
+        self.0.lock().len()
     }
 
     fn report(&self) -> Vec<Session> {
-        let mut heard = locked(&self.0);
+        let mut heard = self.0.lock();
         let sessions = heard.keys().cloned().collect();
         heard.retain(|_, open| Arc::strong_count(&open.0) > 1);
         sessions

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse as _, Response};
+use parking_lot::Mutex;
 
 use super::access::Outcome;
-use super::{Server, locked, log};
+use super::{Server, log};
 use crate::model::latency::{Class, Report, Scope};
 use crate::model::time::Period;
 use crate::model::vault::Lock;
@@ -179,7 +179,7 @@ impl Server {
             &[],
             self.sessions.count() as f64,
         );
-        let is_broken = locked(&self.troubles).contains_key("policy");
+        let is_broken = self.troubles.lock().contains_key("policy");
         sheet.set(
             "policy_broken",
             "Whether the last reload failed, so the old policy applies.",
@@ -221,7 +221,7 @@ impl Server {
                 backend.unconfirmed as f64,
             );
         }
-        for ((webhook, result), count) in locked(&self.metrics.notices).clone() {
+        for ((webhook, result), count) in self.metrics.notices.lock().clone() {
             sheet.set(
                 "notices_total",
                 "Tries to send a notice.",

@@ -16,9 +16,10 @@ mod waiting;
 mod webhook;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch;
@@ -171,7 +172,7 @@ impl Server {
 
     /// Notes or clears a trouble, and logs it if it is news.
     pub fn trouble(&self, subject: &str, problem: Option<String>) {
-        let mut troubles = locked(&self.troubles);
+        let mut troubles = self.troubles.lock();
         match problem {
             Some(problem) if troubles.get(subject) == Some(&problem) => {}
             Some(problem) => {
@@ -187,9 +188,4 @@ impl Server {
 async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
     let silent = |_| Err(crate::queue::Error::Unavailable("the database is not answering".into()));
     tokio::time::timeout(std::time::Duration::from_secs(10), query).await.unwrap_or_else(silent)
-}
-
-/// Nothing here is left half changed by a panic.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::webhook::{Format, Webhook};
-use super::{Server, locked, log};
+use super::{Server, log};
 use crate::card::text::visible;
 use crate::model::audit::Tick;
 use crate::model::lifecycle::Event;
@@ -46,7 +46,7 @@ impl Server {
     pub(super) async fn send_notices(self: Arc<Self>, webhook: Webhook) {
         let zeros =
             ["sent", "failed", "given_up"].map(|result| ((webhook.name.clone(), result), 0));
-        locked(&self.metrics.notices).extend(zeros);
+        self.metrics.notices.lock().extend(zeros);
         while !*self.stopping.borrow() {
             if *self.leads.borrow() {
                 let _ = self.send_while_leading(&webhook).await;
@@ -128,7 +128,7 @@ impl Server {
                 }
                 Some(_) => "failed",
             };
-            *locked(&self.metrics.notices).entry((webhook.name.clone(), result)).or_default() += 1;
+            *self.metrics.notices.lock().entry((webhook.name.clone(), result)).or_default() += 1;
             log::info(
                 "notice",
                 json!({"webhook": webhook.name, "id": id, "notice": notice.notice, "result": result}),

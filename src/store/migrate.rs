@@ -1,6 +1,6 @@
 //! Brings a database up to this program's format. A released migration is never changed.
 
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Executor as _};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection as _, Executor as _};
 
 use super::{Dialect, Error, Result, random};
 
@@ -19,11 +19,12 @@ pub async fn create(tx: &mut AnyConnection, dialect: &Dialect) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(pool: &AnyPool, dialect: &Dialect) -> Result<()> {
-    if applied(sqlx::query_scalar(VERSION).fetch_one(pool).await?)? == MIGRATIONS.len() {
+pub async fn run(connection: &mut AnyConnection, dialect: &Dialect) -> Result<()> {
+    if applied(sqlx::query_scalar(VERSION).fetch_one(&mut *connection).await?)? == MIGRATIONS.len()
+    {
         return Ok(());
     }
-    let mut tx = pool.begin_with(dialect.begin_write).await?;
+    let mut tx = connection.begin_with(dialect.begin_write).await?;
     apply_missing(&mut tx, dialect).await?;
     Ok(tx.commit().await?)
 }

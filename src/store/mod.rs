@@ -14,7 +14,7 @@ mod write;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,8 @@ use crate::model::mirrored::Brief;
 use crate::model::proposal::Proposal;
 use crate::model::secrets::MaskKey;
 use crate::model::{Invalid, keywords, serde_as_text};
+
+const LONGEST_SCRUB: Duration = Duration::from_secs(600);
 
 /// Safe to use from many tasks and many processes at once.
 pub struct Store {
@@ -154,8 +156,12 @@ impl Store {
             Database::Sqlite(path) => sqlite::open(path).await?,
             Database::Postgres(address) => postgres::open(address).await?,
         };
-        migrate::run(&pool, database.dialect()).await?;
-        let key: Vec<u8> = sqlx::query_scalar("SELECT mask_key FROM head").fetch_one(&pool).await?;
+        let mut connection = pool.acquire().await?;
+        migrate::run(&mut connection, database.dialect()).await?;
+        let key: Vec<u8> =
+            sqlx::query_scalar("SELECT mask_key FROM head").fetch_one(&mut *connection).await?;
+        // Dropped, it would come back only after the next query had opened a second one.
+        connection.return_to_pool().await;
         Ok(Self { database, pool, mask_key: MaskKey(fixed(key)?), turn: Arc::default() })
     }
 
@@ -181,13 +187,25 @@ impl Store {
         Ok(Snapshot { tx: self.pool.begin_with(self.database.dialect().begin_read).await? })
     }
 
-    /// Waits for the one write lock. Nothing is kept unless [`Writer::commit`] succeeds.
+    /// Waits for the one write lock, and longer while a purge holds it. Nothing is kept unless [`Writer::commit`] succeeds.
     pub async fn write(&self) -> Result<Writer> {
         // A writer whose connection has gone silent keeps its turn, so the rest go on without one.
         let turn =
             tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
-        let tx = self.pool.begin_with(self.database.dialect().begin_write).await?;
-        Writer::new(Snapshot { tx }, turn).await
+        let patient_until = Instant::now() + LONGEST_SCRUB;
+        loop {
+            match self
+                .pool
+                .begin_with(self.database.dialect().begin_write)
+                .await
+                .map_err(Error::from)
+            {
+                Err(Error::Locked)
+                    if Instant::now() < patient_until
+                        && self.read().await?.needs_scrub().await? => {}
+                tx => return Writer::new(Snapshot { tx: tx? }, turn).await,
+            }
+        }
     }
 
     /// Rewrites the files, so that nothing that was erased is left in their free space or the log.

@@ -40,7 +40,7 @@ impl Writer {
     }
 }
 
-/// Each of these is one statement, so none needs a transaction.
+/// Each statement here stands by itself, so none needs a transaction.
 impl Store {
     pub async fn token_with(&self, hash: Digest) -> Result<Option<Token>> {
         let query = sqlx::query_scalar("SELECT record FROM tokens WHERE hash = $1");

@@ -8,10 +8,16 @@ const EXAMPLES: &str = include_str!("examples.txt");
 
 /// Built only when help is wanted, so that a hook does not pay for it.
 pub fn documented() -> Command {
-    Cli::command().mut_subcommands(|command| with_examples(command, "yeanay"))
+    let mut root = Cli::command();
+    // Arguments and nested commands are deferred until now.
+    root.build();
+    root.mut_subcommands(|command| with_examples(command, "yeanay"))
 }
 
 fn with_examples(command: Command, parent: &str) -> Command {
+    if command.get_name() == "help" {
+        return command;
+    }
     let path = format!("{parent} {}", command.get_name());
     let shows_it = |line: &&str| {
         line.strip_prefix(&path).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
@@ -32,6 +38,9 @@ mod tests {
         let root = documented();
         let mut commands: Vec<_> = root.get_subcommands().collect();
         while let Some(command) = commands.pop() {
+            if command.get_name() == "help" {
+                continue;
+            }
             let help = command.get_after_help().unwrap().to_string();
             assert!(help.starts_with("Examples:\n  yeanay "), "{}", command.get_name());
             commands.extend(command.get_subcommands());

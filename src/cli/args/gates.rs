@@ -10,6 +10,7 @@ use crate::model::time::Period;
 use crate::model::{Invalid, keyword};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Executor {
     /// Propose a git patch and, once it is approved, commit exactly that
     Patch {
@@ -47,6 +48,7 @@ pub enum Executor {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum HookCommand {
     /// Add the hook to an agent's settings, showing the change
     Install {

@@ -68,6 +68,7 @@ impl Display {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Entry {
     /// Open the console on a throwaway queue with sample agents
     Demo(Display),
@@ -166,6 +167,7 @@ keywords! {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Open the console with one card open
     Review {
@@ -205,6 +207,7 @@ pub enum Command {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Change {
     /// Approve the revision that you have read; needs a terminal, or YEANAY_TOKEN
     Approve {

@@ -9,6 +9,8 @@ use super::Format;
 use crate::model::team::Role;
 use crate::model::time::Period;
 
+const DATABASE: &str = "YEANAY_DATABASE";
+
 #[derive(Debug, Args)]
 #[command(after_help = "SIGHUP reloads the policy. Logs go to standard error.")]
 pub struct Serve {
@@ -36,11 +38,19 @@ pub struct Database {
     #[arg(
         long = "database",
         value_name = "URL",
-        env = "YEANAY_DATABASE",
+        env = DATABASE,
         hide_env_values = true,
         global = true
     )]
     pub url: Option<String>,
+}
+
+impl Database {
+    /// For the commands that have no `--database`.
+    pub fn from_environment() -> Self {
+        let url = crate::cli::home::variable(DATABASE);
+        Self { url: url.map(|url| url.to_string_lossy().into_owned()) }
+    }
 }
 
 #[derive(Debug, Subcommand)]

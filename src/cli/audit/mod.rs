@@ -2,20 +2,17 @@
 
 mod export;
 mod look;
+mod read_export;
 mod verify;
 
 use std::io::{self, Write as _};
-use std::os::unix::fs::DirBuilderExt as _;
-use std::path::Path;
 
 use anyhow::Result;
-use ed25519_dalek::SigningKey;
-use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
-use ed25519_dalek::pkcs8::{EncodePrivateKey as _, KeypairBytes};
 
 use super::args::AuditCommand;
-use super::home::{Home, read_private_key};
-use super::output::{self, Exit};
+use super::home::Home;
+use super::keys;
+use super::output::{self, Exit, tell};
 use super::progress::Progress;
 use crate::card::text::count;
 use crate::model::Invalid;
@@ -28,7 +25,7 @@ pub async fn run(home: &Home, command: AuditCommand) -> Result<Exit> {
     if let AuditCommand::Verify(options @ super::args::Verify { file: Some(file), .. }) = &command {
         return verify::file(file, options);
     }
-    let connection = home.open_queue().await?;
+    let connection = home.open_records().await?;
     let holder = match &command {
         AuditCommand::Show { id, .. } | AuditCommand::Verdict { id, .. } => {
             home.locate(&connection, id).await?
@@ -52,14 +49,20 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
         AuditCommand::Export { seal } => {
             let recipients = export::recipients(&seal)?;
             if let Some(retention) = home.config()?.retention.filter(|_| home.server.is_none()) {
-                queue.purge_older_than(retention).await?;
+                let purged = queue.purge_older_than(retention).await?;
+                if purged > 0 {
+                    let purged = count(purged, "proposal");
+                    tell(&format!(
+                        "erased the contents of {purged}, older than the retention of {retention}"
+                    ));
+                }
             }
             export::write(queue, &recipients).await?;
         }
         AuditCommand::Checkpoint { key } => {
             let key = key.map_or_else(
-                || own_key(&home.checkpoint_key()),
-                |path| Ok(read_private_key(&path)?),
+                || keys::read_or_create(&home.checkpoint_key()),
+                |path| Ok(keys::read(&path)?),
             )?;
             let (events, hash) = queue.chain_end().await?;
             writeln!(out, "{}", output::to_json(&Checkpoint::sign(events, hash, now(), &key))?)?;
@@ -107,25 +110,4 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
         }
     }
     Ok(Exit::DONE)
-}
-
-/// Made on first use, owner-only, and without its public half, which older OpenSSL cannot read.
-fn own_key(path: &Path) -> Result<SigningKey> {
-    if !path.try_exists()? {
-        std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(path.parent().unwrap_or(Path::new(".")))?;
-        let mut seed = [0; 32];
-        getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
-        let pem = KeypairBytes { secret_key: seed, public_key: None }
-            .to_pkcs8_pem(LineEnding::LF)
-            .map_err(|error| anyhow::anyhow!("{error}"))?;
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-        draft.write_all(pem.as_bytes())?;
-        draft.as_file().sync_all()?;
-        // Of two processes that get here together, one key is kept and both use it.
-        let _ = draft.persist_noclobber(path);
-    }
-    Ok(read_private_key(path)?)
 }

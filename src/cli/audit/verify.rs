@@ -1,29 +1,24 @@
 //! Checks a chain, from an export or the store, and against checkpoints.
 
-use std::fs::File;
-use std::io::{self, Read, Write as _};
+use std::io::{self, Read as _, Write as _};
 use std::path::Path;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::pkcs8::DecodePublicKey as _;
 
+use super::read_export;
 use crate::card::text::{count, grouped};
 use crate::cli::args::Verify;
-use crate::cli::home::unreadable;
+use crate::cli::documents;
+use crate::cli::home::file_error;
 use crate::cli::output::Exit;
 use crate::cli::progress::Progress;
 use crate::model::Invalid;
 use crate::model::audit::{Broken, Link, Seal, Verifier};
 use crate::model::checkpoint::Checkpoint;
 use crate::queue::Queue;
-
-/// Small enough to stay in a core's cache between being read, parsed and hashed.
-const CHUNK: usize = 256 << 10;
-/// An event holds at most one proposal; sealed, its line carries many in base64.
-const LONGEST_LINE: usize = 1 << 31;
 
 struct Audit {
     chain: Verifier,
@@ -52,104 +47,18 @@ pub async fn stored(queue: &dyn Queue, options: &Verify) -> Result<Exit> {
     audit.finish()
 }
 
-/// Workers take turns to read a chunk, parse and hash it, and follow the chain through it.
 pub fn file(path: &Path, options: &Verify) -> Result<Exit> {
-    let input: Box<dyn Read + Send> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(|error| unreadable(path, &error))?),
-    };
+    let ((name, input), mut audit) = (documents::open(path)?, Audit::new(options)?);
     let _telling = Progress::start("verifying", "event");
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    let (readers, chains) =
-        (ring(workers, Lines { input, rest: Vec::new() }), ring(workers, Audit::new(options)?));
-    let ended = std::thread::scope(|threads| {
-        let running: Vec<_> = readers
-            .into_iter()
-            .zip(chains)
-            .map(|(reader, chain)| threads.spawn(|| work(reader, chain)))
-            .collect();
-        running.into_iter().filter_map(|worker| worker.join().ok().flatten()).last()
+    let followed = read_export::follow(input, |link| match link {
+        Ok(link) => audit.check(link),
+        Err(problem) => Err(audit.chain.broken(*problem).into()),
     });
-    let audit = ended.unwrap_or_else(|| Err(anyhow::anyhow!("the check did not finish")));
     // That is also what a failed export leaves.
-    let is_empty = |audit: &Audit| audit.chain.events == 0 && audit.ahead.is_empty();
-    audit
-        .and_then(|audit| if is_empty(&audit) { bail!("it has no events") } else { audit.finish() })
-        .map_err(|error| error.context(path.display().to_string()))
-}
-
-/// Where a worker gets something from the worker before it, and hands it to the next.
-type Turn<T> = (Receiver<T>, SyncSender<T>);
-
-fn ring<T>(workers: usize, first: T) -> Vec<Turn<T>> {
-    let (mut senders, receivers): (Vec<_>, Vec<_>) = (0..workers).map(|_| sync_channel(1)).unzip();
-    let _ = senders[0].send(first);
-    senders.rotate_left(1);
-    receivers.into_iter().zip(senders).collect()
-}
-
-/// The worker that meets the end or a fault gives the result. The others stop when it has gone.
-fn work(reader: Turn<Lines>, chain: Turn<Audit>) -> Option<Result<Audit>> {
-    let mut chunk = Vec::new();
-    loop {
-        let mut lines = reader.0.recv().ok()?;
-        let read = lines.next_chunk(&mut chunk);
-        if read.is_ok() && !chunk.is_empty() {
-            let _ = reader.1.send(lines);
-        }
-        let links: Vec<_> = links(&chunk).collect();
-        let mut audit = chain.0.recv().ok()?;
-        let mut follow = |link: &std::result::Result<Link, &str>| {
-            audit.check(link.as_ref().map_err(|problem| audit.chain.broken(*problem))?)
-        };
-        match read.map_err(Into::into).and_then(|()| links.iter().try_for_each(&mut follow)) {
-            Err(error) => return Some(Err(error)),
-            Ok(()) if chunk.is_empty() => return Some(Ok(audit)),
-            Ok(()) => chain.1.send(audit).ok()?,
-        }
-    }
-}
-
-fn links(text: &[u8]) -> impl Iterator<Item = std::result::Result<Link<'_>, &'static str>> {
-    let mut start = 0;
-    let lines = memchr::memchr_iter(b'\n', text)
-        .chain([text.len()])
-        .map(move |end| &text[std::mem::replace(&mut start, end + 1)..end]);
-    let lines = lines
-        .map(|line| line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii())
-        .filter(|line| !line.is_empty());
-    lines.map(|line| Link::parse(std::str::from_utf8(line).map_err(|_| "is not UTF-8")?))
-}
-
-struct Lines {
-    input: Box<dyn Read + Send>,
-    /// The start of a line that the last chunk did not finish.
-    rest: Vec<u8>,
-}
-
-impl Lines {
-    /// Whole lines; none at the end.
-    fn next_chunk(&mut self, chunk: &mut Vec<u8>) -> io::Result<()> {
-        chunk.clear();
-        chunk.append(&mut self.rest);
-        loop {
-            let from = chunk.len();
-            chunk.resize(from + CHUNK, 0);
-            let read = self.input.read(&mut chunk[from..])?;
-            chunk.truncate(from + read);
-            match memchr::memrchr(b'\n', &chunk[from..]) {
-                Some(end) => {
-                    self.rest.extend(chunk.drain(from + end + 1..));
-                    return Ok(());
-                }
-                None if read == 0 => return Ok(()),
-                None if chunk.len() > LONGEST_LINE => {
-                    return Err(io::Error::other("a line is over 2 GiB, so this is no export"));
-                }
-                None => {}
-            }
-        }
-    }
+    let is_empty = audit.chain.events == 0 && audit.ahead.is_empty();
+    followed
+        .and_then(|()| if is_empty { bail!("it has no events") } else { audit.finish() })
+        .context(name)
 }
 
 impl Audit {
@@ -157,7 +66,7 @@ impl Audit {
         let read = |path: &Path| {
             std::fs::read_to_string(path)
                 .map(|text| text.trim_start_matches('\u{feff}').to_owned())
-                .map_err(|error| unreadable(path, &error))
+                .map_err(|error| file_error(path, &error))
         };
         let signer = signer.as_deref().map(|path| {
             VerifyingKey::from_public_key_pem(read(path)?.trim()).map_err(|_| {
@@ -230,7 +139,7 @@ impl Audit {
             reader.read_to_end(&mut text).ok().map(|_| text)
         };
         let broken = |problem: &str| Broken { event: link.seq, problem: problem.into() };
-        for link in links(
+        for link in read_export::links(
             &open().ok_or_else(|| broken("carries sealed contents that this key does not open"))?,
         ) {
             inner.check(&link.map_err(|problem| inner.broken(problem))?)?;

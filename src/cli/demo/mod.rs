@@ -8,13 +8,11 @@ use std::io::{self, Write as _};
 use std::sync::Arc;
 
 use anyhow::Result;
-use ed25519_dalek::SigningKey;
-use ed25519_dalek::pkcs8::EncodePublicKey as _;
-use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 
 use self::scratch::Scratch;
 use super::args::Display;
 use super::home::{Home, user};
+use super::keys;
 use super::output::Exit;
 use crate::card::clock::Clock;
 use crate::card::text::visible;
@@ -25,14 +23,8 @@ use crate::queue::{Engine, PolicyFile, now};
 pub async fn run(home: &Home, display: Display) -> Result<Exit> {
     let (settings, theme) = home.console(&home.config()?, display, "DEMO")?;
     let folder = tempfile::Builder::new().prefix("yeanay-demo-").tempdir()?;
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|error| anyhow::anyhow!("{error}"))?;
-    let key = SigningKey::from_bytes(&seed);
-    let public = key
-        .verifying_key()
-        .to_public_key_pem(LineEnding::LF)
-        .map_err(|error| anyhow::anyhow!("{error}"))?;
-    fs::write(folder.path().join("ci.pub"), public)?;
+    let key = keys::generate()?;
+    fs::write(folder.path().join("ci.pub"), keys::public_pem(&key)?)?;
     fs::write(folder.path().join("policy.yaml"), include_str!("policy.yaml"))?;
     let queue = Engine::open(
         &folder.path().join("data"),

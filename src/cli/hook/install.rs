@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::settings::{Settings, layout};
 use crate::card::text::visible;
 use crate::cli::args::HookTarget;
-use crate::cli::home::{Home, unreadable};
+use crate::cli::home::{Home, file_error};
 use crate::cli::output::Exit;
 use crate::durable::replace;
 use crate::model::Invalid;
@@ -60,7 +60,7 @@ async fn name_server(home: &Home, target: &HookTarget) -> Result<Vec<String>> {
         &Digest::of(&[token.as_bytes()]).hex()[..8]
     ));
     if !target.dry_run {
-        replace(&path, &token).map_err(|error| unreadable(&path, &error))?;
+        replace(&path, &token).map_err(|error| file_error(&path, &error))?;
     }
     Ok(vec![
         "--url".into(),
@@ -94,7 +94,7 @@ fn save(path: &Path, text: Option<&String>, [old, new]: [&str; 2], dry_run: bool
         .to_string();
     diff.lines().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
     if !dry_run {
-        replace(path, text).map_err(|error| unreadable(path, &error))?;
+        replace(path, text).map_err(|error| file_error(path, &error))?;
     }
     Ok(writeln!(
         out,

@@ -44,7 +44,8 @@ async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) ->
         if event.is_read_only(dialect) {
             return Ok(Answer::NoOpinion);
         }
-        let (connection, guard) = (home.open_queue().await?, home.guard());
+        let connection = home.open_queue().await?;
+        let guard = home.guard(&connection);
         let hook =
             Hook { queue: connection.queue(), tell: &tell, dialect, guard: &guard, gives_up_at };
         let answer = match event.is_before(dialect) {

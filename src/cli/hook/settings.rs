@@ -8,7 +8,7 @@ use jsonc_parser::{ParseOptions, json};
 use serde_json::Value;
 
 use crate::analysis::quote;
-use crate::cli::home::{Home, unreadable};
+use crate::cli::home::{Home, file_error};
 use crate::gates::hook::Dialect;
 use crate::gates::tool::AgentFiles;
 use crate::model::Invalid;
@@ -93,7 +93,7 @@ impl Settings {
         })?;
         let saved = match fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.map_err(|error| unreadable(&path, &error))?,
+            read => read.map_err(|error| file_error(&path, &error))?,
         };
         let root =
             CstRootNode::parse(saved.trim_start_matches('\u{feff}'), &ParseOptions::default());

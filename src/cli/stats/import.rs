@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::cli::home::unreadable;
+use crate::cli::documents;
+use crate::cli::home::file_error;
 use crate::model::Invalid;
 use crate::model::action::id_text;
 use crate::model::latency::record::Record;
@@ -21,12 +22,8 @@ pub fn read(
     scope: Scope,
     budget: impl Fn(&str, Option<Period>) -> Period,
 ) -> Result<Report, Invalid> {
-    let text = if path == Path::new("-") {
-        std::io::read_to_string(std::io::stdin())
-    } else {
-        std::fs::read_to_string(path)
-    };
-    let text = text.map_err(|error| unreadable(path, &error))?;
+    let text = std::io::read_to_string(documents::open(path)?.1)
+        .map_err(|error| file_error(path, &error))?;
     let text = text.trim_start_matches('\u{feff}');
     let (mut tally, mut batch, mut names) = (Tally::new(scope), Laps::default(), Vec::new());
     let (mut records, mut timed) = (0, false);

@@ -35,7 +35,7 @@ pub async fn run(home: &Home, options: Stats) -> Result<Exit> {
             })?
         }
         None => {
-            let connection = home.open_queue().await?;
+            let connection = home.open_records().await?;
             let queue = connection.queue();
             let report = match options.export {
                 true => export(queue, scope, &options, &mut out).await.map(|()| None),

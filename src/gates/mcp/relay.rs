@@ -5,8 +5,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, Read as _, Write};
 use std::process::ChildStdin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
@@ -47,10 +47,6 @@ pub enum Forwarded {
     Cancelled,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn to_client(line: &[u8]) {
     let mut out = io::stdout().lock();
     let _ = out.write_all(line).and_then(|()| out.flush());
@@ -66,7 +62,7 @@ impl Relay {
     }
 
     pub fn memory(&self) -> MutexGuard<'_, Memory> {
-        locked(&self.memory)
+        self.memory.lock()
     }
 
     /// Returns when the client closes its end, and closes the server's.
@@ -86,7 +82,7 @@ impl Relay {
             };
             match routed {
                 Ok(true) => {
-                    drop(locked(&self.to_server).as_mut().map(|server| server.write_all(&line)))
+                    drop(self.to_server.lock().as_mut().map(|server| server.write_all(&line)))
                 }
                 Ok(false) => {}
                 Err(problem) => say(message::invalid_request(
@@ -97,7 +93,7 @@ impl Relay {
             line.clear();
         }
         self.stop_waiting("the client went away");
-        locked(&self.to_server).take();
+        self.to_server.lock().take();
     }
 
     /// Says whether the line goes to the server as it is.
@@ -209,7 +205,7 @@ impl Relay {
     /// Blocks while the server is not reading.
     pub fn forward(&self, id: String, number: u64, line: &[u8]) -> Forwarded {
         // Taken first, so that a later cancellation reaches the server after the call.
-        let (mut server, mut memory) = (locked(&self.to_server), self.memory());
+        let (mut server, mut memory) = (self.to_server.lock(), self.memory());
         let Some(server) = server.as_mut().filter(|_| memory.release(&id, number)) else {
             return Forwarded::Cancelled;
         };

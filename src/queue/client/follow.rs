@@ -1,9 +1,9 @@
 //! Follows a server's events for a console, resuming from the last one, and knows when it is away.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt as _;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -41,7 +41,7 @@ impl Following {
             })
             .await,
         );
-        let paced_until = || self.paced_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let paced_until = || self.paced_until.lock();
         let debt = paced_until().saturating_duration_since(Instant::now());
         if debt > ALLOWANCE {
             tokio::time::sleep(debt - ALLOWANCE).await;

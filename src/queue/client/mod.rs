@@ -20,8 +20,8 @@ use crate::model::team::Vantage;
 use crate::net;
 
 /// Gives the token, or why there is none. It may block or prompt.
-pub type Credential = Arc<dyn Fn() -> Secret + Send + Sync>;
-type Secret = std::result::Result<String, String>;
+pub type TokenSource = Arc<dyn Fn() -> TokenOrWhyNot + Send + Sync>;
+type TokenOrWhyNot = std::result::Result<String, String>;
 
 /// For most calls, of which a long poll is the slowest; and for a purge or a call to another host.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(11 * 60)];
@@ -35,16 +35,16 @@ struct Shared {
     base: Url,
     /// For a url like `unix:///run/yeanay.sock`.
     socket: Option<std::path::PathBuf>,
-    credential: Credential,
+    token_source: TokenSource,
     /// With when it failed, if it did: it is then looked up again a little later.
-    token: Mutex<Option<(Secret, Option<Instant>)>>,
+    token: Mutex<Option<(TokenOrWhyNot, Option<Instant>)>>,
     http: OnceCell<reqwest::Client>,
     /// Set once this process holds something.
     session: OnceLock<String>,
     /// An open request keeps the session alive by itself.
     open_requests: AtomicUsize,
     lease_ms: AtomicU64,
-    caller: std::sync::Mutex<String>,
+    caller: parking_lot::Mutex<String>,
     following: OnceLock<follow::Following>,
 }
 
@@ -61,7 +61,7 @@ impl Client {
     pub fn new(
         name: Option<&str>,
         base: Url,
-        credential: Credential,
+        token_source: TokenSource,
     ) -> std::result::Result<Self, Invalid> {
         let socket = (base.scheme() == "unix")
             .then(|| Url::parse(&format!("file://{}", base.path())).ok()?.to_file_path().ok())
@@ -86,7 +86,7 @@ impl Client {
             name: name.unwrap_or(host).to_owned(),
             base,
             socket,
-            credential,
+            token_source,
             token: Mutex::default(),
             http: OnceCell::new(),
             session: OnceLock::new(),
@@ -193,7 +193,7 @@ impl Client {
                 header(api::CALLER).zip(header(api::LEASE).and_then(|ms| ms.parse().ok()))
             {
                 self.0.lease_ms.store(lease, Ordering::Relaxed);
-                let _ = self.0.caller.lock().map(|mut known| caller.clone_into(&mut known));
+                caller.clone_into(&mut self.0.caller.lock());
             }
             let status = response.status();
             if status.is_success() {
@@ -231,8 +231,8 @@ impl Client {
         let (token, _) = match &mut *known {
             Some(known) => known,
             None => {
-                let credential = self.0.credential.clone();
-                let token = spawn_blocking(move || credential())
+                let token_source = self.0.token_source.clone();
+                let token = spawn_blocking(move || token_source())
                     .await
                     .unwrap_or_else(|error| Err(error.to_string()));
                 let is_sendable = |token: &str| token.bytes().all(|byte| byte.is_ascii_graphic());
@@ -292,7 +292,7 @@ impl Client {
     }
 
     fn vantage(&self) -> Option<Vantage> {
-        Some(Vantage { server: self.name().to_owned(), you: self.0.caller.lock().ok()?.clone() })
+        Some(Vantage { server: self.name().to_owned(), you: self.0.caller.lock().clone() })
     }
 
     fn away(&self, what: std::fmt::Arguments) -> Error {

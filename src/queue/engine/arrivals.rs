@@ -1,6 +1,6 @@
 //! Submissions that arrive together share a commit, since the sync to disk is most of its cost.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
@@ -27,7 +27,7 @@ impl Engine {
     ) -> Result<Answers> {
         let (answer, answered) = oneshot::channel();
         {
-            let mut waiting = self.shared.arrivals.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut waiting = self.shared.arrivals.lock();
             waiting.push(Arrival { policy, prepared, answer });
             if waiting.len() == 1 {
                 tokio::spawn(self.clone().take_arrivals());
@@ -41,9 +41,7 @@ impl Engine {
     async fn take_arrivals(self) {
         // Whatever comes while this waits for the lock joins in.
         let tx = self.shared.store.write().await;
-        let arrivals = std::mem::take(
-            &mut *self.shared.arrivals.lock().unwrap_or_else(PoisonError::into_inner),
-        );
+        let arrivals = std::mem::take(&mut *self.shared.arrivals.lock());
         let (callers, work): (Vec<_>, Vec<_>) =
             arrivals.into_iter().map(|each| (each.answer, (each.policy, each.prepared))).unzip();
         match self.attempt(async { self.admit_all(tx?, work).await }).await {

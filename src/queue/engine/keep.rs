@@ -1,9 +1,10 @@
 //! The vault at rest: age messages in the store, and a key that is only ever in a server's memory.
 
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use age::secrecy::ExposeSecret as _;
 use async_trait::async_trait;
+use parking_lot::MutexGuard;
 use serde_json::json;
 
 use super::{Attempt, Engine, off_thread};
@@ -29,7 +30,7 @@ fn damaged(what: &str) -> store::Error {
 
 impl Engine {
     fn unlocked(&self) -> MutexGuard<'_, Option<Unlocked>> {
-        self.shared.unlocked.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.unlocked.lock()
     }
 
     /// It forgets the key if the vault has been locked, by any server.

@@ -19,7 +19,7 @@ mod tokens;
 mod upkeep;
 
 use std::os::unix::fs::DirBuilderExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
@@ -51,8 +51,8 @@ struct Shared {
     store: Store,
     /// What errors call the database.
     place: String,
-    arrivals: std::sync::Mutex<Vec<arrivals::Arrival>>,
-    unlocked: std::sync::Mutex<Option<keep::Unlocked>>,
+    arrivals: parking_lot::Mutex<Vec<arrivals::Arrival>>,
+    unlocked: parking_lot::Mutex<Option<keep::Unlocked>>,
     policy: PolicyFile,
     presence: Presence,
     pending_index: Arc<Mutex<Index>>,
@@ -154,6 +154,11 @@ impl Engine {
             issued_at: None,
             session: None,
         }
+    }
+
+    /// The policy's file, and the keys that it names.
+    pub fn policy_sources(&self) -> Vec<PathBuf> {
+        self.shared.policy.sources()
     }
 
     pub async fn close(&self) {

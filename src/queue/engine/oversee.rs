@@ -43,7 +43,7 @@ impl Oversee for Engine {
 
     async fn lock_vault(&self) -> Result<()> {
         // First, so that this server is locked even if its database is away.
-        let _ = self.shared.unlocked.lock().map(|mut key| key.take());
+        self.shared.unlocked.lock().take();
         self.attempt(async {
             let mut tx = self.shared.store.write().await?;
             existing_key(&mut tx).await?;

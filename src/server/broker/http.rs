@@ -1,8 +1,9 @@
 //! One HTTP request with a credential: sent once, to one origin, following no redirect.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reqwest::header::{
     ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING,
 };
@@ -15,7 +16,6 @@ use crate::model::receipt::Receipt;
 use crate::model::vault::{Destination, HttpRequest, Work};
 use crate::net;
 use crate::queue::{HttpAnswer, Output};
-use crate::server::locked;
 
 /// By origin, since making one reads the system's certificates.
 #[derive(Clone, Default)]
@@ -27,11 +27,11 @@ impl Clients {
         let url = Url::parse(&request.url)
             .ok()
             .filter(|url| url.origin().ascii_serialization() == *origin)?;
-        let known = locked(&self.0).get(origin).cloned();
+        let known = self.0.lock().get(origin).cloned();
         // A connection that had lain idle could fail in a way that leaves the outcome unknown.
         let client =
             known.or_else(|| net::client_for(&url).pool_max_idle_per_host(0).build().ok())?;
-        locked(&self.0).insert(origin.clone(), client.clone());
+        self.0.lock().insert(origin.clone(), client.clone());
         let mut headers = HeaderMap::new();
         for (name, value) in &request.headers {
             headers.insert(HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?);

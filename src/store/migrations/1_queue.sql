@@ -33,7 +33,8 @@ CREATE TABLE proposals (
     summary TEXT NOT NULL,
     record BLOB NOT NULL
 );
-CREATE INDEX proposals_oldest ON proposals (created_at) WHERE pending = 1;
+-- Without `pending`, SQLite prefers the index of the list and visits every row.
+CREATE INDEX proposals_oldest ON proposals (pending, created_at) WHERE pending = 1;
 CREATE INDEX proposals_by_token ON proposals (token, pending, place, seq) WHERE token IS NOT NULL;
 CREATE INDEX proposals_deadline ON proposals (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX proposals_waiter ON proposals (waiter) WHERE waiter IS NOT NULL;
