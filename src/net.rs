@@ -52,5 +52,10 @@ pub fn is_loopback(url: &Url) -> bool {
 /// The innermost cause. The outer ones name the address, which may hold a secret.
 pub fn cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    causes.last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
+    match causes.last().map(ToString::to_string) {
+        Some(cause) if cause.contains("InvalidContentType") => {
+            "it does not speak TLS; check whether its url should start with http://".into()
+        }
+        cause => cause.unwrap_or_else(|| "the request failed".into()),
+    }
 }

@@ -8,6 +8,7 @@ pub mod html;
 pub mod patch;
 pub mod plan;
 pub mod quote;
+pub mod secret_names;
 pub mod shell;
 pub mod sql;
 

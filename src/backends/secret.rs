@@ -127,7 +127,8 @@ fn entry(account: &str) -> Result<Entry, String> {
 
 fn unusable(error: &Error) -> String {
     format!(
-        "the keyring cannot be used ({error}); unlock it or, on a host with none, give the backend \
-         secret_env = \"VARIABLE\" or secret_command = [\"PROGRAM\", …] in config.toml"
+        "the keyring cannot be used; unlock it or, on a host with none, give the backend \
+         secret_env = \"VARIABLE\" or secret_command = [\"PROGRAM\", …] in config.toml, as \
+         `backend add` does for --secret-env and --secret-command. The system said: {error}"
     )
 }

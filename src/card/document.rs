@@ -35,7 +35,7 @@ keywords! {
         ActiveBorder = "ui.border.active",
         Selected = "ui.selected",
         SelectedRow = "ui.band",
- Focus = "ui.focus",
+        Focus = "ui.focus",
         Key = "ui.key",
     }
 }

@@ -61,7 +61,7 @@ pub fn under(policy: &Policy, proposal: Value) -> Detail {
     let (rationale, guidance) =
         (submission.rationale.clone(), policy.guidance(action.type_name(), &source));
     let (headline, submission) = (
-        super::headline(&action, &terms, None),
+        super::headline(&action, &terms, None, policy),
         Submission { action: action.clone(), ..submission },
     );
     let entry = Entry {

@@ -37,7 +37,7 @@ use crate::model::clip;
 use crate::model::detail::Detail;
 use crate::model::kind::Kind;
 use crate::model::mirrored::Ticket;
-use crate::model::policy::Terms;
+use crate::model::policy::{Policy, Terms};
 use crate::model::proposal::{Headline, State};
 
 const DANGER: &str = "Danger";
@@ -57,9 +57,17 @@ pub struct Card {
 }
 
 /// What a list shows of an action.
-pub fn headline(action: &Action, terms: &Terms, ticket: Option<&Ticket>) -> Headline {
+pub fn headline(
+    action: &Action,
+    terms: &Terms,
+    ticket: Option<&Ticket>,
+    policy: &Policy,
+) -> Headline {
+    let (reading, mut facts) = (kinds::read(action, terms.kind), Facts::default());
+    reading.facts(&policy.inside_domains(action.type_name()), &mut facts);
     Headline {
-        effect: effect(action, terms, ticket, || kinds::read(action, terms.kind).effect()),
+        effect: effect(action, terms, ticket, || reading.effect()),
+        dangerous: !facts.dangers.is_empty(),
         system: action.system().map(str::to_owned),
         environment: action.environment().map(str::to_owned),
     }
@@ -115,7 +123,7 @@ impl Card {
         }
         let reading = kinds::read(action, proposal.terms.kind);
         let mut facts = Facts::default();
-        reading.facts(detail, &mut facts);
+        reading.facts(&detail.guidance.inside_domains, &mut facts);
         detail.brief.iter().for_each(|brief| backend::facts(brief, &mut facts));
         facts.warnings.extend(hidden_character_warning(action.json()));
         if !proposal.terms.registered && proposal.terms.kind == Kind::General {

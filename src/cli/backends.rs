@@ -14,7 +14,7 @@ use crate::backends::{Fault, Mirror, Settings};
 use crate::card::text::visible;
 use crate::model::Invalid;
 use crate::model::mirrored::Health;
-use crate::queue::api::GetStatus;
+use crate::queue::api::{GetStatus, Status};
 use crate::queue::{Engine, Error, Track as _};
 
 pub async fn run(command: BackendCommand, home: &Home) -> Result<Exit> {
@@ -37,7 +37,7 @@ pub async fn probe(
     }
     Ok(match settings.client()?.call("", &GetStatus {}).await {
         Ok(status) if status.token.role.decides() => {
-            Ok((format!("you as {}", status.token.name), status.troubles))
+            Ok((format!("you as {}{}", status.token.name, unstaffed(&status)), status.troubles))
         }
         Ok(status) => Err(Fault::Denied(format!(
             "a console needs a reviewer's token, and this one has the role {}",
@@ -46,6 +46,14 @@ pub async fn probe(
         Err(Error::Forbidden(why)) => Err(Fault::Denied(why)),
         Err(error) => Err(Fault::Unreachable(error.to_string())),
     })
+}
+
+/// To end a sentence about a server.
+pub fn unstaffed(status: &Status) -> String {
+    match status.groups_with_nobody.as_slice() {
+        [] => String::new(),
+        groups => format!("; but no member of {} has a reviewer's token", groups.join(" or ")),
+    }
 }
 
 async fn add(home: &Home, new: NewBackend) -> Result<Exit> {

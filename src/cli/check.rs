@@ -16,12 +16,12 @@ use crate::queue::Queue;
 /// Succeeds if the check stands as passed after the last run.
 pub async fn run(
     queue: &dyn Queue,
-    Check { id, name, key, follow, repo, argv }: Check,
+    Check { id, name, key, follow, repo, pass_env, argv }: Check,
 ) -> Result<Exit> {
     let key = keys::read(&key)?;
     let folder = repo.canonicalize().map_err(|error| file_error(&repo, &error))?;
     let mut passed = false;
-    let checker = Checker { name, key, argv, folder, echo: true };
+    let checker = Checker { name, key, argv, folder, passed_on: pass_env, echo: true };
     let attested = checker.attest(queue, &id, follow, |detail, check| {
         passed = check.status == CheckStatus::Passed;
         let doubt = check.doubt.as_ref().map(|doubt| format!(": {doubt}")).unwrap_or_default();

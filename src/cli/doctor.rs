@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::backends::{probe, uses_keyring};
+use super::backends::{probe, unstaffed, uses_keyring};
 use super::connection::Connection;
 use super::home::Home;
 use super::output::Exit;
@@ -35,13 +35,15 @@ pub async fn run(home: &Home) -> Result<Exit> {
         let totals = async {
             let connection = home.open_queue().await?;
             if let Connection::Server(server, _) = &connection {
-                let Status { token, troubles, .. } = server.call("", &GetStatus {}).await?;
+                let status = server.call("", &GetStatus {}).await?;
+                let Status { token, troubles, .. } = &status;
                 anyhow::ensure!(troubles.is_empty(), "{}: {}", server.name(), troubles.join("; "));
                 return Ok(format!(
-                    "{} knows you as {}, with the role {}",
+                    "{} knows you as {}, with the role {}{}",
                     server.name(),
                     token.name,
-                    token.role
+                    token.role,
+                    unstaffed(&status)
                 ));
             }
             let totals = connection.queue().totals(None).await;

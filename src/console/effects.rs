@@ -18,6 +18,8 @@ use crate::model::kind::patch_text;
 use crate::model::proposal::{Proposal, Status};
 use crate::queue::{self, Detail, Error, Review};
 
+const LARGE_CARD: usize = 1 << 20;
+
 pub struct Effects {
     queue: Arc<dyn Review>,
     results: UnboundedSender<Message>,
@@ -228,6 +230,10 @@ async fn load_card(queue: &dyn Review, id: &str) -> queue::Result<Box<(Detail, C
     }
     let built = spawn_blocking(move || {
         let card = Card::new(&detail, &Clock::local(queue::now()));
+        if detail.proposal.bytes > LARGE_CARD {
+            // Reading it took several times its size, which an idle allocator would keep.
+            spawn_blocking(|| mimalloc::collect(true));
+        }
         Box::new((detail, card))
     });
     built.await.map_err(|error| Error::Unavailable(error.to_string()))

@@ -31,6 +31,8 @@ pub struct Form {
     pub preview: Option<Preview>,
     pub error: Option<FieldError>,
     pub saving: bool,
+    /// The changes that the reviewer has been told would be lost by leaving.
+    pub warned_of: Vec<Assignment>,
 }
 
 #[derive(Debug, Clone)]
@@ -135,6 +137,7 @@ impl Form {
             preview: None,
             error: None,
             saving: false,
+            warned_of: Vec::new(),
         })
     }
 

@@ -39,6 +39,14 @@ const NAMED: [(&str, KeyCode); 16] = [
     ("Insert", KeyCode::Insert),
 ];
 
+const ALIASES: [(&str, &str); 5] = [
+    ("escape", "esc"),
+    ("return", "enter"),
+    ("del", "delete"),
+    ("pgup", "pageup"),
+    ("pgdn", "pagedown"),
+];
+
 /// Shift is not recorded: it is already in the character.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key {
@@ -83,12 +91,13 @@ impl FromStr for Key {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (mut ctrl, mut alt, mut rest) = (false, false, text);
+        let (mut ctrl, mut alt, mut shift, mut rest) = (false, false, false, text);
         while let Some((modifier, key)) =
             rest.split_once(['-', '+']).filter(|(_, key)| !key.is_empty())
         {
             match modifier.to_ascii_lowercase().as_str() {
-                "ctrl" => ctrl = true,
+                "ctrl" | "control" => ctrl = true,
+                "shift" => shift = true,
                 "alt" => alt = true,
                 _ => break,
             }
@@ -98,19 +107,32 @@ impl FromStr for Key {
             .parse::<char>()
             .ok()
             .map(|c| KeyCode::Char(if ctrl { c.to_ascii_lowercase() } else { c }));
+        let name = rest.to_ascii_lowercase().replace(['_', '-', ' '], "");
+        let name =
+            ALIASES.iter().find(|(alias, _)| *alias == name).map_or(&*name, |(_, name)| name);
         let named =
-            NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
+            NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, code)| *code);
         let function = rest
             .strip_prefix(['f', 'F'])
             .and_then(|number| number.parse().ok())
             .filter(|number| (1..=24).contains(number));
-        let code = character.or(named).or(function.map(KeyCode::F));
+        let code = match (character.or(named).or(function.map(KeyCode::F)), shift) {
+            (Some(KeyCode::Char(c)), true) if c.is_ascii_alphabetic() && !ctrl => {
+                Some(KeyCode::Char(c.to_ascii_uppercase()))
+            }
+            (Some(KeyCode::Tab), true) => Some(KeyCode::BackTab),
+            (code, _) => code.filter(|_| !shift),
+        };
         let code = code.ok_or_else(|| {
-            Invalid(format!("{text:?} is not a key; write one like a, G, f2, enter or ctrl-x"))
+            let names = NAMED.map(|(name, _)| name.to_ascii_lowercase()).join(", ");
+            Invalid(format!(
+                "{text:?} is not a key; write one like a, G, f2, ctrl-x or alt-x, or one of {names}"
+            ))
         })?;
-        if ctrl && matches!(code, KeyCode::Char('i' | 'm' | '[')) {
+        let has_own_code = |c: char| c == ' ' || c.is_ascii_lowercase() && !"im".contains(c);
+        if ctrl && !code.as_char().is_none_or(has_own_code) {
             return Err(Invalid(format!(
-                "terminals send {text} as Tab, Enter or Esc; use another key"
+                "terminals send {text} as another key, or not at all; use Ctrl with a letter other than i and m"
             )));
         }
         Ok(Self { code, ctrl, alt })
@@ -179,6 +201,9 @@ impl Keymap {
         let (mut added, mut decision_at) = (Vec::new(), 0);
         for (name, keys) in keys {
             let at = name.span().start;
+            if name.get_ref() == "inherits" {
+                return Err(error_at(file, text, at, "move `inherits` above [keys]"));
+            }
             let intent: Intent =
                 name.get_ref().parse().map_err(|problem| error_at(file, text, at, problem))?;
             let keys = match keys {
@@ -299,11 +324,26 @@ mod tests {
     }
 
     #[test]
+    fn keys_have_their_usual_spellings() {
+        for (usual, ours) in [
+            ("Escape", "esc"),
+            ("page_down", "pagedown"),
+            ("shift-t", "T"),
+            ("Shift+Tab", "backtab"),
+            ("Control-F", "ctrl-f"),
+        ] {
+            assert_eq!(usual.parse::<Key>().unwrap(), ours.parse().unwrap());
+        }
+    }
+
+    #[test]
     fn mistakes_name_the_file_and_line() {
         for (line, expected) in [
             ("approve = \"r\"", "r is already the key for reject"),
             ("approve = \"1\"", "chooses in menus"),
             ("approve = \"ctrl-m\"", "terminals send"),
+            ("reject = \"ctrl-/\"", "terminals send"),
+            ("inherits = \"vim\"", "above [keys]"),
             ("reject = []", "must have a key"),
             ("reject = \"J\"", "reject (J) would be harder to reach than approve (a)"),
             ("reject = [\"ctrl-r\", \"f3\"]", "harder to reach"),

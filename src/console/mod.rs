@@ -51,7 +51,12 @@ impl Bundle {
         name: &toml::Spanned<String>,
     ) -> Result<&'static str, Invalid> {
         let unknown = || {
-            error_at(file, text, name.span().start, format!("it can inherit from {}", self.names()))
+            error_at(
+                file,
+                text,
+                name.span().start,
+                format!("it cannot inherit from {:?}, only from {}", name.get_ref(), self.names()),
+            )
         };
         self.get(name.get_ref()).ok_or_else(unknown)
     }

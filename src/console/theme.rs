@@ -1,6 +1,6 @@
 //! Gives each tone a style. Nothing else in the program names a colour.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use ratatui::style::{Color, Modifier, Style};
 use schemars::JsonSchema;
@@ -31,18 +31,27 @@ struct File {
     #[schemars(with = "Option<String>")]
     inherits: Option<Spanned<String>>,
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, String>")]
-    palette: BTreeMap<Spanned<String>, String>,
+    #[schemars(with = "BTreeMap<String, Words>")]
+    palette: BTreeMap<Spanned<String>, Words>,
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, String>")]
-    styles: BTreeMap<Spanned<String>, String>,
+    #[schemars(with = "BTreeMap<String, Words>")]
+    styles: BTreeMap<Spanned<String>, Words>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "words in quotes, or a colour's number up to 255")]
+enum Words {
+    Text(String),
+    Number(u8),
+    /// What TOML makes of a dotted name with no quotes.
+    Nested(BTreeMap<String, Words>),
 }
 
 /// A file and all that it inherits. Styles stay words until the whole palette is known.
 #[derive(Default)]
 struct Merged {
-    palette: HashMap<String, Color>,
-    styles: HashMap<String, String>,
+    palette: BTreeMap<String, Color>,
+    styles: BTreeMap<String, String>,
 }
 
 pub fn file_schema() -> schemars::Schema {
@@ -78,45 +87,89 @@ fn scopes(tone: Tone) -> impl Iterator<Item = &'static str> {
 
 fn read(file: &str, text: &str) -> Result<Merged, Invalid> {
     let parsed: File = parse_toml(file, text)?;
+    let (default_name, default) = BUNDLED.0[0];
     let mut merged = match parsed.inherits {
-        None => Merged::default(),
         Some(parent) => read(parent.get_ref(), BUNDLED.parent(file, text, &parent)?)?,
+        None if BUNDLED.0.iter().any(|(_, bundled)| *bundled == text) => Merged::default(),
+        None => read(default_name, default)?,
     };
-    for (name, colour) in parsed.palette {
+    let (inherited, palette) =
+        (merged.palette.keys().cloned().collect::<Vec<_>>(), flattened(parsed.palette));
+    for (at, name, colour) in &palette {
         let problem = || {
             error_at(
                 file,
                 text,
-                name.span().start,
+                *at,
                 format!("{colour:?} is not a colour such as red, 208 or #ff8800"),
             )
         };
-        merged
-            .palette
-            .insert(name.get_ref().to_ascii_lowercase(), colour.parse().map_err(|_| problem())?);
+        merged.palette.insert(name.clone(), colour.parse().map_err(|_| problem())?);
     }
-    for (name, words) in parsed.styles {
-        let error = |problem: String| error_at(file, text, name.span().start, problem);
-        if !Tone::ALL.iter().any(|tone| scopes(*tone).any(|scope| scope == name.get_ref())) {
-            return Err(error(format!(
-                "{:?} is not a style's name; the default theme lists them",
-                name.get_ref()
-            )));
+    // In order of name, so a parent comes before its children.
+    for (at, name, words) in flattened(parsed.styles) {
+        let error = |problem: String| error_at(file, text, at, problem);
+        if !Tone::ALL.iter().any(|tone| scopes(*tone).any(|scope| scope == name)) {
+            let names = Tone::ALL.iter().map(|tone| tone.name()).collect::<Vec<_>>().join(", ");
+            return Err(error(format!("{name:?} is not one of {names}")));
         }
         parse_style(&words, &merged.palette).map_err(error)?;
-        merged.styles.insert(name.into_inner(), words);
+        // `ui` is no tone itself, so it can only mean all of those that it holds.
+        if !Tone::ALL.iter().any(|tone| tone.name() == name) {
+            merged.styles.retain(|scope, _| !scope.starts_with(&name));
+        }
+        merged.styles.insert(name, words);
     }
-    Ok(merged)
+    let is_used = |name: &String| {
+        inherited.contains(name)
+            || merged.styles.values().any(|words| words.split_whitespace().any(|word| word == name))
+    };
+    match palette.iter().find(|(_, name, _)| !is_used(name)) {
+        Some((at, name, _)) => {
+            let known = if inherited.is_empty() {
+                "inherit from dark".into()
+            } else {
+                format!("choose from {}", inherited.join(", "))
+            };
+            Err(error_at(
+                file,
+                text,
+                *at,
+                format!("no style uses the colour {name:?}; name it in a style, or {known}"),
+            ))
+        }
+        None => Ok(merged),
+    }
 }
 
-fn parse_style(text: &str, palette: &HashMap<String, Color>) -> Result<Style, String> {
+/// Each entry's place in the file, its whole name and its words, in one spelling.
+fn flattened(table: BTreeMap<Spanned<String>, Words>) -> Vec<(usize, String, String)> {
+    let spelt = |text: &str| text.to_ascii_lowercase().replace('_', "-");
+    let mut rest: Vec<_> = table
+        .into_iter()
+        .map(|(name, words)| (name.span().start, name.into_inner(), words))
+        .collect();
+    let mut entries = Vec::new();
+    while let Some((at, name, words)) = rest.pop() {
+        match words {
+            Words::Text(words) => entries.push((at, spelt(&name), spelt(&words))),
+            Words::Number(number) => entries.push((at, spelt(&name), number.to_string())),
+            Words::Nested(inner) => rest.extend(
+                inner.into_iter().map(|(part, words)| (at, format!("{name}.{part}"), words)),
+            ),
+        }
+    }
+    entries.sort_by(|a, b| a.1.cmp(&b.1));
+    entries
+}
+
+fn parse_style(text: &str, palette: &BTreeMap<String, Color>) -> Result<Style, String> {
     let colour = |word: &str| {
         let problem = format!(
             "{word:?} is not a colour such as red, 208 or #ff8800, nor bold, dim, italic, underline or reverse"
         );
         palette.get(word).copied().or_else(|| word.parse().ok()).ok_or(problem)
     };
-    let text = text.to_ascii_lowercase();
     let (mut words, mut style) = (text.split_whitespace(), Style::new());
     while let Some(word) = words.next() {
         style = match word {
@@ -125,7 +178,9 @@ fn parse_style(text: &str, palette: &HashMap<String, Color>) -> Result<Style, St
             "italic" => style.add_modifier(Modifier::ITALIC),
             "underline" => style.add_modifier(Modifier::UNDERLINED),
             "reverse" => style.add_modifier(Modifier::REVERSED),
-            "on" => style.bg(colour(words.next().unwrap_or_default())?),
+            "on" => {
+                style.bg(colour(words.next().ok_or("`on` needs a background colour after it")?)?)
+            }
             _ => style.fg(colour(word)?),
         };
     }
@@ -212,6 +267,24 @@ mod tests {
                 "{name}"
             );
         }
+    }
+
+    #[test]
+    fn a_theme_as_people_write_it_takes_effect_or_says_why_not() {
+        let style = |text, tone| Theme::parse("mine.toml", text).map(|theme| theme.style(tone).fg);
+        assert_eq!(style("[styles]\nwarning = \"yellow\"", Tone::Danger), Ok(Some(Color::Red)));
+        assert_eq!(style("[styles]\nDiff.Added = 208", Tone::Added), Ok(Some(Color::Indexed(208))));
+        assert_eq!(
+            style("inherits = \"dark\"\nstyles.ui = \"red\"", Tone::Key),
+            Ok(Some(Color::Red))
+        );
+        assert!(style("inherits = \"dark\"\npalette.selected_paper = \"red\"", Tone::Key).is_ok());
+        let misspelt =
+            style("inherits = \"dark\"\npalette.acent = \"red\"", Tone::Key).unwrap_err().0;
+        assert!(
+            misspelt.starts_with("mine.toml, line 2: no style uses") && misspelt.contains("accent"),
+            "{misspelt}"
+        );
     }
 
     #[test]

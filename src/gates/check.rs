@@ -11,6 +11,7 @@ use tokio::process::Command;
 use super::git::{git, git_output};
 use super::patch::Repository;
 use super::{digest_of_file, exit_code};
+use crate::analysis::secret_names;
 use crate::model::attestation::{Envelope, Findings, Report};
 use crate::model::checks::Check;
 use crate::model::kind::{Kind, patch_text};
@@ -27,6 +28,8 @@ pub struct Checker {
     pub argv: Vec<String>,
     /// Where the command runs; for a patch, the repository that it is applied to a copy of.
     pub folder: PathBuf,
+    /// Variables that the command gets although they sound secret.
+    pub passed_on: Vec<String>,
     /// Copy the command's output to standard error.
     pub echo: bool,
 }
@@ -90,7 +93,11 @@ impl Checker {
                 .stdin(File::open(&action)?)
                 .kill_on_drop(true);
             // The command may run code from the action under review.
-            command.env_remove("YEANAY_TOKEN");
+            for (name, _) in
+                std::env::vars_os().filter(|(name, _)| self.withholds(&name.to_string_lossy()))
+            {
+                command.env_remove(name);
+            }
             command
                 .env("YEANAY_ACTION", &action)
                 .env("YEANAY_FINDINGS", &findings)
@@ -113,6 +120,11 @@ impl Checker {
             finished_at: now(),
             findings: read_findings(&findings)?,
         })
+    }
+
+    fn withholds(&self, variable: &str) -> bool {
+        (variable == "YEANAY_DATABASE" || secret_names::of_setting(variable))
+            && !self.passed_on.iter().any(|name| name == variable)
     }
 
     /// A scratch work tree at the patch's base, and the exit code of applying the patch there.

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::patch::{self, Change, Repository};
-use super::tool::Files;
+use super::tool::{Files, Translation};
 use super::{Done, Errand};
 use crate::model::Invalid;
+use crate::model::kind::Kind;
 use crate::model::lifecycle::Refusal;
 use crate::model::proposal::{Source, State, Status};
 use crate::model::receipt::{Handle, Receipt};
@@ -114,18 +115,13 @@ async fn restore(errand: Errand<'_>, detail: &Detail) -> Result<Done> {
             ),
         ));
     }
-    let action = json!({
-        "type": "file.write",
-        "target": {"system": super::host()},
-        "params": file.written(params["before"].as_str()),
-        "preconditions": files.preconditions,
-        "recovery": super::tool::restorable(),
-    });
+    let inverse = Translation::new(Kind::FileWrite, file.written(params["before"].as_str()), files);
+    let action = inverse.action(Kind::FileWrite.name(), &super::host());
     let (queue, source) = (
         errand.queue,
         Source { recovers: Some(detail.proposal.id.clone()), ..Source::gate("recover", None) },
     );
-    let grant = errand.obtain(source, action, || async { files.measure() }).await?;
+    let grant = errand.obtain(source, action, || async { inverse.files.measure() }).await?;
     let receipt = match put_back(Path::new(&file.path), params) {
         Ok(()) => Receipt::saying(Status::Committed, format!("{} is as it was", file.path)),
         Err(error) => Receipt::saying(Status::Failed, format!("{}: {error}", file.path)),

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Map, Value, json};
 
 use super::{Asker, Errand, exact_text, exit_code, file_state, host};
-use crate::analysis::quote;
+use crate::analysis::{quote, shell};
 use crate::model::Invalid;
 use crate::model::kind::strings;
 use crate::model::proposal::{Source, Status};
@@ -45,14 +45,21 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
     let unavailable = |error: io::Error| Error::Unavailable(error.to_string());
     let mut endings = Endings::listen().map_err(unavailable)?;
     let source = Source::gate(Source::RUN, Some("/argv"));
-    // A script named by its path could be rewritten while its card waits.
-    let script = request.argv.first().filter(|program| program.contains('/')).map(PathBuf::from);
+    // A script could be rewritten while its card waits.
+    let program = request.argv.first().filter(|program| program.contains('/')).map(PathBuf::from);
+    let scripts = shell::argv(request.argv.iter().map(String::as_str), false).scripts;
+    let scripts: Vec<_> = scripts
+        .into_iter()
+        .map(PathBuf::from)
+        .filter(|script| setting.folder.join(script).is_file())
+        .collect();
     let measure = || {
         let state = |file: &PathBuf| {
             Ok((format!("file:{}", file.display()), file_state(&setting.folder.join(file))?))
         };
-        script
+        program
             .iter()
+            .chain(&scripts)
             .chain(&request.if_unchanged)
             .map(state)
             .collect::<std::result::Result<Map<_, _>, Invalid>>()

@@ -160,6 +160,9 @@ pub struct Superseded {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Headline {
     pub effect: String,
+    /// Its card lists a danger.
+    #[serde(default)]
+    pub dangerous: bool,
     pub system: Option<String>,
     pub environment: Option<String>,
 }
@@ -189,6 +192,7 @@ pub struct Source {
 }
 
 impl Source {
+    pub const HOOK: &str = "hook";
     /// The gate that runs commands.
     pub const RUN: &str = "run";
 
@@ -296,6 +300,11 @@ pub struct Mismatch {
 }
 
 impl Proposal {
+    /// Changes when a check is attached, or its backend has more to say.
+    pub fn evidence_stamp(&self) -> (usize, Option<Digest>) {
+        (self.evidence, self.ticket.as_ref().map(|ticket| ticket.brief))
+    }
+
     pub fn revision(&self) -> usize {
         self.superseded.len() + 1
     }

@@ -10,6 +10,7 @@ use super::json::any_node;
 use super::kind::Kind;
 use super::policy::schema;
 use crate::analysis::plan::secrets::Masker;
+use crate::analysis::secret_names;
 
 /// The key of the object that stands in for a secret. Proposers may not use it.
 pub const MASK: &str = "$masked";
@@ -76,6 +77,8 @@ pub fn mask_params(params: &mut Value, kind: Kind, schema: Option<&Value>, key: 
         }
         if name.eq_ignore_ascii_case("headers") {
             mask_headers(value, key);
+        } else if kind != Kind::Terraform {
+            mask_by_name(name, value, key);
         }
     }
     match (kind, fields.get_mut(if kind == Kind::Http { "url" } else { "plan" })) {
@@ -122,7 +125,7 @@ fn is_credential_parameter(name: &str, value: &str) -> bool {
     // `key` as often names the object to act on, so it counts only if it looks generated.
     let generated = value.len() >= 20
         && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    is_credential_name(&name)
+    secret_names::of_request_part(&name)
         || name == "sig"
         || name.ends_with("signature")
         || (name == "key" && generated)
@@ -154,15 +157,16 @@ fn mask_write_only(value: &mut Value, root: &Value, schemas: &[&Value], key: &Ma
 
 /// Headers come as an object, or as pairs, `{name, value}` objects or `Name: value` lines.
 fn mask_headers(headers: &mut Value, key: &MaskKey) {
-    let names_secret =
-        |name: Option<&Value>| name.and_then(Value::as_str).is_some_and(is_credential_name);
+    let names_secret = |name: Option<&Value>| {
+        name.and_then(Value::as_str).is_some_and(secret_names::of_request_part)
+    };
     match headers {
         _ if is_mask(headers) => {}
         Value::String(lines)
             if lines
                 .lines()
                 .filter_map(|line| line.split_once(':'))
-                .any(|(name, _)| is_credential_name(name)) =>
+                .any(|(name, _)| secret_names::of_request_part(name)) =>
         {
             key.mask(headers);
         }
@@ -172,9 +176,9 @@ fn mask_headers(headers: &mut Value, key: &MaskKey) {
         Value::Array(list) => list.iter_mut().for_each(|header| mask_headers(header, key)),
         Value::Object(fields) => {
             let is_entry = ["name", "key"].iter().any(|field| names_secret(fields.get(*field)));
-            let secrets = fields
-                .iter_mut()
-                .filter(|(name, _)| is_credential_name(name) || (is_entry && *name == "value"));
+            let secrets = fields.iter_mut().filter(|(name, _)| {
+                secret_names::of_request_part(name) || (is_entry && *name == "value")
+            });
             secrets.for_each(|(_, value)| mask_header_value(value, key));
         }
         _ => {}
@@ -192,24 +196,22 @@ fn mask_header_value(value: &mut Value, key: &MaskKey) {
     }
 }
 
-/// Whether a header or query parameter of this name carries a credential.
-fn is_credential_name(name: &str) -> bool {
-    const ENDINGS: [&str; 12] = [
-        "authorization",
-        "auth",
-        "cookie",
-        "token",
-        "secret",
-        "password",
-        "apikey",
-        "accesskey",
-        "authkey",
-        "subscriptionkey",
-        "functionskey",
-        "credential",
-    ];
-    let name = name.trim().to_ascii_lowercase().replace(['-', '_'], "");
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+/// A word such as `true` under `require_password` is a setting, and stays in sight.
+fn mask_by_name(name: &str, value: &mut Value, key: &MaskKey) {
+    let is_a_choice = |text: &str| {
+        ["", "true", "false", "yes", "no"].iter().any(|word| word.eq_ignore_ascii_case(text))
+    };
+    match value {
+        _ if is_mask(value) => {}
+        Value::String(text) if secret_names::of_param(name) && !is_a_choice(text) => {
+            key.mask(value)
+        }
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, field)| mask_by_name(name, field, key))
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_by_name("", item, key)),
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -226,12 +228,21 @@ mod tests {
         for headers in [
             json!([{"Authorization": "SECRET", "Accept": "open"}, {"key": "Cookie", "value": "SECRET"}]),
             json!({"X-Token": "SECRET\r\nX-Added: open"}),
+            json!({"X-Secret-Key": "SECRET", "X-Passphrase": "SECRET", "Accept": "open"}),
             json!({"AUTHORIZATION": "SECRET", "X-Api-Key": "SECRET", "Idempotency-Key": "open"}),
             json!([["Cookie", "SECRET"], {"name": "private-token", "value": "SECRET"}, "Authorization: SECRET", "Accept: open"]),
         ] {
             let text = masked(json!({"headers": headers}), Kind::General, None).to_string();
             assert!(!text.contains("SECRET") && text.contains("open"), "{text}");
         }
+    }
+
+    #[test]
+    fn params_that_can_only_be_secrets_are_masked_at_any_depth() {
+        let secret = json!({"dbPassword": "SECRET", "body": {"apps": [{"client_secret": "SECRET", "API-KEY": "SECRET"}]}});
+        assert!(!masked(secret, Kind::General, None).to_string().contains("SECRET"));
+        let open = json!({"token": "USDC", "secret": "prod/db", "require_password": "False", "password_hint": "x"});
+        assert_eq!(masked(open.clone(), Kind::General, None), open);
     }
 
     #[test]

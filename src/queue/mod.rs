@@ -1,6 +1,6 @@
 //! The queue, as one small trait for each role, and the engine that implements them on a store.
 //!
-//! Every `id` may be a unique prefix. Every read and change first applies whatever has lapsed,
+//! Every `id` may be a unique prefix. Reading or changing a proposal first applies whatever has lapsed,
 //! so expiry needs no running process.
 
 pub mod api;
@@ -69,7 +69,7 @@ pub enum Error {
 /// What agents and their gates may do.
 #[async_trait]
 pub trait Propose: Send + Sync {
-    /// Stores the submissions in one durable commit, and answers for each in order.
+    /// Stores the submissions durably, and answers for each in order.
     /// With `hold`, they are withdrawn if this process ends while they wait.
     async fn propose(
         &self,

@@ -9,9 +9,10 @@ use crate::model::submission::Submission;
 use crate::model::team::Token;
 use crate::queue::api::Cause;
 
-const GATES: [&str; 7] = ["propose", Source::RUN, "patch", "terraform", "recover", "hook", "mcp"];
+const GATES: [&str; 7] =
+    ["propose", Source::RUN, "patch", "terraform", "recover", Source::HOOK, "mcp"];
 /// An agent starts these, and so could read their token.
-const INSIDE_AGENTS: [&str; 2] = ["hook", "mcp"];
+const INSIDE_AGENTS: [&str; 2] = [Source::HOOK, "mcp"];
 
 pub fn check_source(source: &Source, token: &Token, submissions: &[Submission]) -> Outcome<()> {
     let is_tool_call = |submission: &Submission| submission.action.type_name().starts_with("mcp.");

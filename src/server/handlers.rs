@@ -217,13 +217,23 @@ fn at_most(limit: usize, count: usize, what: &str) -> Outcome<()> {
 
 async fn status(Caller { server, token, queue, .. }: &Caller) -> Outcome<api::Status> {
     let (mut troubles, mut backends, mut oversight) = (Vec::new(), Vec::new(), None);
+    let mut groups_with_nobody = Vec::new();
     if token.role.decides() {
         oversight = Some(queue.oversight().await?);
         (troubles, backends) =
             (server.troubles.lock().values().cloned().collect(), server.backends.borrow().clone());
+        groups_with_nobody = server.engine.groups_with_nobody().await?;
     }
     let (program, groups) = (crate::model::PROGRAM.into(), queue.policy()?.groups_of(&token.name));
-    Ok(api::Status { program, token: token.clone(), groups, troubles, backends, oversight })
+    Ok(api::Status {
+        program,
+        token: token.clone(),
+        groups,
+        groups_with_nobody,
+        troubles,
+        backends,
+        oversight,
+    })
 }
 
 async fn submit_batch(

@@ -315,13 +315,13 @@ impl Snapshot {
         Ok(found)
     }
 
-    /// The count and sum of a type's automatic approvals since a time.
-    pub async fn auto_approvals(&mut self, action_type: &str, since: Time) -> Result<(u64, f64)> {
+    /// The count and sum of a row's automatic approvals since a time.
+    pub async fn auto_approvals(&mut self, policy_row: &str, since: Time) -> Result<(u64, f64)> {
         let query = sqlx::query_as(
             "SELECT count(*), sum(amount) FROM auto_approvals WHERE action_type = $1 AND at > $2",
         );
         let (count, sum): (i64, Option<f64>) =
-            query.bind(action_type).bind(since.0).fetch_one(&mut *self.tx).await?;
+            query.bind(policy_row).bind(since.0).fetch_one(&mut *self.tx).await?;
         Ok((count as u64, sum.unwrap_or(0.0)))
     }
 

@@ -185,17 +185,12 @@ impl Writer {
 
     pub async fn count_auto_approval(
         &mut self,
-        action_type: &str,
+        policy_row: &str,
         amount: f64,
         now: Time,
     ) -> Result<()> {
         let statement = sqlx::query("INSERT INTO auto_approvals VALUES ($1, $2, $3)");
-        statement
-            .bind(action_type)
-            .bind(now.0)
-            .bind(amount)
-            .execute(&mut *self.snapshot.tx)
-            .await?;
+        statement.bind(policy_row).bind(now.0).bind(amount).execute(&mut *self.snapshot.tx).await?;
         Ok(())
     }
 

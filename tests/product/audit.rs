@@ -264,3 +264,24 @@ fn a_second_look_is_another_persons_and_is_recorded_once_drawn() {
         .expect(0, "reviewer-2 took a second look, and DISAGREES: \"too many\"");
     home.run(&["audit", "sample", "5"]).expect(0, "drew 0 of 0");
 }
+
+#[test]
+fn a_late_report_brings_no_contents_back() {
+    let home = Home::with_policy("actions: {demo.call: {mode: auto}}");
+    let proposal = home.propose(&call(json!({})));
+    let id = text(&proposal["id"]);
+    home.redeem(&proposal, &proposal["action"]).expect(0, "");
+    home.run(&["report", id, "--status", "unknown"]).expect(0, "");
+    home.run(&["audit", "purge", id]).expect(0, "Erased");
+    home.run(&["report", id, "--status", "committed", "--detail", SECRET]).expect(0, "");
+    assert!(home.show(&proposal)["state"] == "committed" && !home.stored().contains(SECRET));
+}
+
+#[test]
+fn a_host_with_postgres_never_answers_from_an_unused_file() {
+    let mut home = Home::new();
+    home.variables.push(("YEANAY_DATABASE", "not a url".into()));
+    for command in [&["audit", "verify"][..], &["stats"], &["runs"], &["retrospectives"]] {
+        home.run(command).expect(2, "not a URL like postgres://");
+    }
+}

@@ -198,3 +198,35 @@ fn findings_are_shown_and_only_a_mismatch_counts() {
     with(json!({"parity": {"compared": 50, "mismatches": case}})).expect(1, "failed");
     with(json!({"parity": {"compared": 50, "mismatch": case}})).expect(2, "nothing was attested");
 }
+
+#[test]
+fn the_command_gets_no_secret_variable_unless_it_is_passed_on() {
+    let mut home = home();
+    home.variables.extend(
+        ["CI_DEPLOY_TOKEN", "TEST_DB_PASSWORD", "CARGO_HOME"].map(|name| (name, "set".into())),
+    );
+    let proposal = home.propose(&call(json!({})));
+    let script = "echo \"[$CI_DEPLOY_TOKEN|$TEST_DB_PASSWORD|$CARGO_HOME]\"";
+    let options = ["--name", "tests", "--key", "ci.pem", "--pass-env", "TEST_DB_PASSWORD"];
+    home.run(
+        &[&["check", text(&proposal["id"])][..], &options, &["--", "sh", "-c", script]].concat(),
+    )
+    .expect(0, "[|set|set]");
+}
+
+#[test]
+fn an_agent_cannot_replace_an_attesters_key() {
+    let event = json!({"session_id": "s", "cwd": ".", "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "cp stranger.pub ~/ci.pub"}});
+    home()
+        .run_with(&["hook", "claude"], event.to_string())
+        .expect(0, "which the review itself rests on");
+}
+
+#[test]
+fn a_check_that_policy_requires_later_is_not_shown_on_an_old_decision() {
+    let home = Home::new();
+    let proposal = home.propose(&call(json!({})));
+    home.run(&["reject", text(&proposal["id"]), "--reason", "wrong_target"]).expect(0, "");
+    home.write("policy.yaml", "actions: {demo.call: {checks: [tests]}}");
+    assert_eq!(home.show(&proposal)["checks"], json!([]));
+}

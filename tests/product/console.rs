@@ -259,7 +259,7 @@ fn the_demo_changes_its_scratch_folder_and_never_the_users_queue() {
         .press("1", "7 pending")
         .press("h", "committed · reviewer-1");
     console.wait_until("both committed", |output| {
-        output.emulator.screen().contents().matches("  committed · reviewer-1").count() == 2
+        output.emulator.screen().contents().matches("! committed · reviewer-1").count() == 2
     });
     console.send("q");
     assert_eq!(console.exit_code(), 0);

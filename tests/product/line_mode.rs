@@ -249,3 +249,17 @@ fn a_menu_closes_when_its_proposal_is_edited_and_the_number_then_does_nothing() 
     console.send("\r").hear("it is now revision 2. Read it again.");
     assert_eq!(home.show(&proposal)["state"], "pending");
 }
+
+#[test]
+fn first_letters_are_enough_and_the_list_says_what_is_dangerous() {
+    let home = Home::new();
+    let proposal =
+        home.propose(&json!({"action": {"type": "shell.exec", "params": {"command": "rm x"}}}));
+    let console = home.console(&["--plain"]);
+    console.hear("queue>");
+    expect(&console, "l", &["1. Run rm x; danger; waiting"]);
+    expect(&console, "1", &["Danger: Deletes x"]);
+    expect(&console, "A", &["Approve?", "approve>"]);
+    expect(&console, "1", &["Approved"]);
+    assert_eq!(home.show(&proposal)["state"], "approved");
+}

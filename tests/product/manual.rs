@@ -196,7 +196,7 @@ fn the_files_load_and_fit_their_schemas() {
         ("policy", json!({"actions": {"a": {"review_if": [{"field": "/a", "over": 1}]}}})),
         ("config", json!({"colour": "dark"})),
         ("keymap", json!({"keys": {"aprove": "y"}})),
-        ("theme", json!({"styles": {"warning": 1}})),
+        ("theme", json!({"styles": {"warning": true}})),
     ] {
         assert!(!fits(&home, kind, &wrong), "{wrong}");
     }

@@ -157,6 +157,22 @@ async fn a_locked_database_gives_an_error_and_can_still_be_read() {
 }
 
 #[tokio::test]
+async fn a_gate_outwaits_a_purge_that_holds_the_lock() {
+    let home = Home::with_policy("actions: {shell.exec: {mode: auto}}");
+    let proposal = home.propose(&call(json!({})));
+    let mut lock = connect(&home).await;
+    lock.execute("UPDATE head SET unscrubbed = 1; BEGIN IMMEDIATE").await.unwrap();
+    let gate = home.spawn(&["run", "--", "touch", "ran"]);
+    // Another queue's lock is the clock: a writer that starts later gives up later.
+    let other = Home::new();
+    let (unrelated, _other_lock) = (other.propose(&call(json!({}))), hold_write_lock(&other).await);
+    other.approve(&unrelated).expect(1, "locked by another process");
+    lock.close().await.unwrap();
+    gate.finish().expect(0, "");
+    assert!(home.path("ran").exists() && home.show(&proposal)["state"] == "pending");
+}
+
+#[tokio::test]
 async fn every_change_is_an_event_that_says_who_saw_what_under_which_rule() {
     let home = Home::with_policy(
         "version: v7\nactions: {demo.call: {mode: auto, review_if: [{field: /n, above: 1}]}}",

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::analysis::secret_names;
 use aho_corasick::AhoCorasick;
 use serde_json::{Map, Value};
 
@@ -106,21 +107,7 @@ fn is_long(number: &serde_json::Number) -> bool {
 fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let name = name.strip_suffix("_wo").unwrap_or(&name);
-    [
-        "password",
-        "passphrase",
-        "secret",
-        "token",
-        "credentials",
-        "secret_string",
-        "private_key",
-        "secret_key",
-        "access_key",
-        "api_key",
-        "client_key",
-    ]
-    .iter()
-    .any(|ending| name.ends_with(ending))
+    secret_names::of_setting(name)
 }
 
 impl Marked<'_> {

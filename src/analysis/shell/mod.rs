@@ -24,6 +24,10 @@ pub struct Analysis {
     pub commands: Vec<Vec<String>>,
     /// The files that output is redirected to.
     pub written: Vec<String>,
+    /// The files that run here: scripts given to an interpreter, and programs named by a relative path.
+    pub scripts: BTreeSet<String>,
+    /// Some text was too long or too tangled to read, so these lists may lack anything.
+    pub gave_up: bool,
 }
 
 /// `piped` is whether something other than a terminal feeds its standard input.
@@ -44,9 +48,8 @@ pub fn argv<'a>(argv: impl Iterator<Item = &'a str>, piped: bool) -> Analysis {
 }
 
 /// Where a command's standard input comes from.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 enum Input {
-    #[default]
     Inherited,
     Pipe,
     File(String),
@@ -87,9 +90,20 @@ impl Analyser {
         self.say(Weight::Warning, format!("Not analysed: {what}"));
     }
 
+    fn give_up(&mut self, on: &str) {
+        self.analysis.gave_up = true;
+        self.not_analysed(on);
+    }
+
+    fn runs_file(&mut self, file: &Word) {
+        if self.place.is_none() && !file.expands {
+            self.analysis.scripts.insert(file.value.clone());
+        }
+    }
+
     fn nested(&mut self, work: impl FnOnce(&mut Self)) {
         if self.depth == Self::DEEPEST {
-            return self.not_analysed("commands nested too deeply");
+            return self.give_up("commands nested too deeply");
         }
         self.depth += 1;
         work(self);

@@ -33,8 +33,11 @@ impl Analyser {
             "curl" => {
                 "-o -X -H -d -u -A -T -F --upload-file --form --data-binary --output --request --header --data --user"
             }
-            "wget" => "-O --output-document --post-file",
-            "scp" | "rsync" => "-i -e -F -J --rsh",
+            "wget" => "-O -o -a -P --output-document --post-file",
+            "scp" => "-c -D -F -i -J -l -o -P -S -X",
+            "rsync" => {
+                "-B -e -f -M -T --rsh --filter --exclude --include --exclude-from --include-from --files-from --backup-dir --link-dest --log-file --rsync-path --bwlimit --chmod --chown --port --timeout"
+            }
             _ => "",
         };
         let arguments = Arguments::mixed(words, valued);
@@ -92,20 +95,22 @@ impl Analyser {
     }
 
     fn transfer(&mut self, name: &str, words: &[Word], arguments: &Arguments) {
-        match arguments.value("-o --output -O --output-document") {
-            Some(file) if matches!(&*file.value, "-" | "/dev/null") => {}
-            Some(file) => {
-                self.say(Weight::Danger, format!("Overwrites {} with a download", names([file])))
-            }
-            None if name == "wget" || arguments.has("-O --remote-name") => {
-                self.say(Weight::Warning, "Saves a download here, under the name in its URL")
-            }
-            None => {}
+        let is_wget = name == "wget";
+        let outputs = if is_wget { "-O --output-document" } else { "-o --output" };
+        for file in
+            arguments.values(outputs).filter(|file| !matches!(&*file.value, "-" | "/dev/null"))
+        {
+            self.say(Weight::Danger, format!("Overwrites {} with a download", names([file])));
         }
-        let from_file = arguments
-            .value("-d -F --data --data-binary --form")
+        let keeps_name =
+            if is_wget { !arguments.has(outputs) } else { arguments.has("-O --remote-name") };
+        if keeps_name {
+            self.say(Weight::Warning, "Saves a download here, under the name in its URL");
+        }
+        let from_files = arguments
+            .values("-d -F --data --data-binary --form")
             .filter(|data| data.value.starts_with('@') || data.value.contains("=@"));
-        if let Some(file) = arguments.value("-T --upload-file --post-file").or(from_file) {
+        for file in arguments.values("-T --upload-file --post-file").chain(from_files) {
             self.say(Weight::Warning, format!("Uploads {}", names([file])));
         }
         let urls = names(words.iter().filter(|word| word.value.contains("://")));

@@ -21,7 +21,7 @@ struct Visit<'t> {
 impl Analyser {
     pub(super) fn script(&mut self, text: &str, input: &Input) {
         let Some(tree) = self.parse(text) else {
-            return self.not_analysed("a script too long or too tangled to read");
+            return self.give_up("a script too long or too tangled to read");
         };
         if tree.root_node().has_error() {
             self.not_analysed("some of the shell syntax, so the rest may be misread");
@@ -167,7 +167,7 @@ impl Analyser {
         let shown = clip(&target.shown, 120);
         let is_descriptor = operator.ends_with('&')
             && target.value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-        if operator != "<" && self.place.is_none() {
+        if operator != "<" && !is_descriptor && self.place.is_none() {
             self.analysis.written.push(target.value.clone());
         }
         match (operator, target.value.as_str()) {

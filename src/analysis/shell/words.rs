@@ -105,12 +105,16 @@ impl<'a> Arguments<'a> {
         self.options.iter().any(|(name, _)| names.split(' ').any(|wanted| wanted == name))
     }
 
-    pub fn value(&self, names: &str) -> Option<&Word> {
-        self.options
+    pub fn values(&self, names: &'static str) -> impl Iterator<Item = &Word> {
+        let named = self
+            .options
             .iter()
-            .rev()
-            .find(|(name, _)| names.split(' ').any(|wanted| wanted == name))?
-            .1
-            .as_ref()
+            .filter(move |(name, _)| names.split(' ').any(|wanted| wanted == name));
+        named.filter_map(|(_, value)| value.as_ref())
+    }
+
+    /// The last, if the option is repeated.
+    pub fn value(&self, names: &'static str) -> Option<&Word> {
+        self.values(names).last()
     }
 }

@@ -49,6 +49,9 @@ impl Analyser {
         if self.place.is_none() {
             self.analysis.commands.push(words.iter().map(|word| word.value.clone()).collect());
         }
+        if program.value.contains('/') && !program.value.starts_with('/') {
+            self.runs_file(program);
+        }
         self.nested(|this| {
             if !this.wrapper(name, arguments, input) {
                 this.program(name, arguments);
@@ -248,6 +251,7 @@ impl Analyser {
                 self.fed(interpreter, &Input::Pipe, is_shell)
             }
             Some(file) => {
+                self.runs_file(file);
                 self.not_analysed(format!("the script {}, which is not shown", names([file])))
             }
             None => self.fed(interpreter, input, is_shell),

@@ -272,6 +272,8 @@ impl Http {
                 Fault::Denied(format!("it answered 401: {message}; {}", self.secret.remedy()))
             }
             (400..=499, _) => Fault::Refused(status, message),
+            // A gateway's, which says nothing of the item.
+            (502..=504, _) => Fault::Lost(format!("it answered {status}: {message}")),
             _ => Fault::Garbled(format!("it answered {status}: {message}")),
         })
     }

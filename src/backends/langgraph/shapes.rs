@@ -140,8 +140,8 @@ impl Question<'_> {
                 // Part of the digest, so that a changed mapping needs a new decision.
                 call.action["preconditions"] = json!({"what_approving_sends": approve});
                 call.brief.limits.push(format!(
-                    "a rejection sends {}; the graph gives that its meaning",
-                    shown(reject)
+                    "an approval sends {}, and a rejection sends {}; the graph gives those their meaning",
+                    shown(approve), shown(reject)
                 ));
                 call.brief.limits.push(
                     "the node runs again from its start, and may work out other values".into(),
@@ -150,7 +150,7 @@ impl Question<'_> {
             None => undecidable(
                 &mut call,
                 &format!(
-                    "nothing says what this interrupt takes for yes and no; add answers.{} = {{ approve = …, reject = … }} to the backend in config.toml",
+                    "nothing says what this interrupt takes for yes and no; add what the graph expects to the backend in config.toml, like answers.{} = {{ approve = true, reject = false }}",
                     named(self.graph)
                 ),
             ),

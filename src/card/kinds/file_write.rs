@@ -69,7 +69,7 @@ impl Reading for FileWrite<'_> {
         format!("{verb} {}", name(self.path))
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         let path = name(self.path);
         match (self.before, self.after) {
             (_, None) => facts.danger(format!("Deletes {path}")),

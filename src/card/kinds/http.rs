@@ -80,7 +80,7 @@ impl Reading for Http<'_> {
         format!("Send {} to {}", name(&clip(self.method, 20)), self.destination())
     }
 
-    fn facts(&self, detail: &Detail, facts: &mut Facts) {
+    fn facts(&self, inside: &[String], facts: &mut Facts) {
         if self.method.trim().eq_ignore_ascii_case("delete") {
             facts.danger(format!("Deletes {}", self.destination()));
         }
@@ -115,9 +115,7 @@ impl Reading for Http<'_> {
                 "The URL has a backslash or whitespace, so clients may disagree on where it leads",
             );
         }
-        if let Some(why) =
-            url.domain().and_then(|domain| look_alike(domain, &detail.guidance.inside_domains))
-        {
+        if let Some(why) = url.domain().and_then(|domain| look_alike(domain, inside)) {
             facts.danger(format!("The host {host} {why}"));
         }
         if url.scheme() == "http" {

@@ -76,8 +76,7 @@ impl Reading for Message<'_> {
         }
     }
 
-    fn facts(&self, detail: &Detail, facts: &mut Facts) {
-        let inside = &detail.guidance.inside_domains;
+    fn facts(&self, inside: &[String], facts: &mut Facts) {
         let (mut outside, mut unread) = (BTreeSet::new(), Vec::new());
         for text in self.recipients() {
             let Some(address) = Address::parse(text) else {

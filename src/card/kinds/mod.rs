@@ -28,7 +28,7 @@ pub trait Reading {
     /// One line, which starts with our own verb.
     fn effect(&self) -> String;
 
-    fn facts(&self, _detail: &Detail, _facts: &mut Facts) {}
+    fn facts(&self, _inside_domains: &[String], _facts: &mut Facts) {}
 
     /// A few labelled lines for the top of the card.
     fn summary(&self, _detail: &Detail, _body: &mut Document) {}

@@ -176,7 +176,7 @@ impl Reading for Patch<'_> {
         if self.parsed.not_analysed() > 0 { effect + ", plus text not analysed" } else { effect }
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         for file in &self.parsed.files {
             let path = name(file.path());
             if file.new_path.is_none() {

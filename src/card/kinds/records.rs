@@ -81,7 +81,7 @@ impl Reading for Records<'_> {
         }
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         let deleted = self.with(Fate::Deleted).count();
         if deleted > 0 {
             facts.danger(format!(

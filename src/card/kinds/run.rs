@@ -31,7 +31,7 @@ impl Reading for Run<'_> {
         format!("Let {} use {what} {time}", name(text(&self.0["token"])))
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         let unasked =
             items(&self.0["credentials"]).iter().filter(|credential| credential["per_use"] != true);
         let names: Vec<_> = unasked.map(|credential| text(&credential["name"])).collect();

@@ -54,7 +54,7 @@ impl Reading for Shell<'_> {
         format!("Run {}", clip(&self.command, 200))
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         facts.add(&self.analysis().findings);
     }
 

@@ -85,7 +85,7 @@ impl Reading for Sql<'_> {
         }
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         facts.add(self.findings());
         if self
             .analysis

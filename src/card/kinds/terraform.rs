@@ -81,7 +81,7 @@ impl Reading for Terraform<'_> {
         }
     }
 
-    fn facts(&self, _: &Detail, facts: &mut Facts) {
+    fn facts(&self, _: &[String], facts: &mut Facts) {
         if !self.is_understood() {
             facts.danger("Not analysed: this is not a plan in format 1.x from `show -json`");
         }

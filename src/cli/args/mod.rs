@@ -381,6 +381,9 @@ pub struct Check {
     /// The folder to run in; a patch is applied to a scratch copy of this repository
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub repo: PathBuf,
+    /// Give the command this variable, although its name sounds secret (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub pass_env: Vec<String>,
     /// Gets the action as JSON on standard input and in the file $YEANAY_ACTION
     #[arg(last = true, required = true, value_name = "CMD")]
     pub argv: Vec<String>,

@@ -95,6 +95,7 @@ async fn act(
 async fn attest(queue: Engine, scratch: Scratch, key: SigningKey, id: String) -> Result<()> {
     let argv = ["git", "diff", "--cached", "--check"].map(String::from).into();
     let checker = Checker {
+        passed_on: Vec::new(),
         name: "no-conflict-markers".into(),
         key,
         argv,

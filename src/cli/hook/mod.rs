@@ -5,9 +5,11 @@ mod install;
 mod settings;
 
 use std::io::{self, Write as _};
+use std::time::Instant;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, poll};
+use tokio::sync::oneshot;
 
 pub use self::diagnose::diagnose;
 use super::args::{HookCommand, HookOptions};
@@ -37,7 +39,7 @@ pub async fn run(home: &Home, command: HookCommand) -> Result<Exit> {
 async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) -> Result<Exit> {
     let wait = options.wait.unwrap_or(settings::layout(dialect).wait_by_default);
     let gives_up_at = now() + wait;
-    block_whatever_happens(wait);
+    let agent_left = keep_watch(wait);
     let (_, input) = super::documents::read_whole("-".as_ref())?;
     let event = Event::parse(&input, dialect)?;
     let answered = async {
@@ -49,7 +51,7 @@ async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) ->
         let hook =
             Hook { queue: connection.queue(), tell: &tell, dialect, guard: &guard, gives_up_at };
         let answer = match event.is_before(dialect) {
-            true => hook.before(&event, agent_gone(Endings::listen()?)).await,
+            true => hook.before(&event, agent_gone(agent_left, Endings::listen()?)).await,
             false => hook.after(&event).await,
         };
         connection.close().await;
@@ -69,30 +71,34 @@ async fn answer(home: &Home, dialect: &'static Dialect, options: HookOptions) ->
     Ok(Exit::DONE)
 }
 
-/// A panic's own exit code, or being late, would let the tool run.
-fn block_whatever_happens(wait: Period) {
+/// Blocks the call after a panic or when late, either of which would let the tool run. Tells when
+/// the agent's end of the pipe closes: a wrapper shell may be this process's parent, and outlive the agent.
+fn keep_watch(wait: Period) -> oneshot::Receiver<()> {
     fn block(why: &str) -> ! {
         tell(&format!("not run: {why}"));
         std::process::exit(BLOCK.0.into())
     }
     std::panic::set_hook(Box::new(|panic| block(&format!("the review gate failed: {panic}"))));
+    let (closed, agent_left) = oneshot::channel();
+    let late_at = Instant::now() + wait.duration() + settings::OVERRUN.duration();
     std::thread::spawn(move || {
-        std::thread::sleep(wait.duration() + settings::OVERRUN.duration());
+        let left = || late_at.saturating_duration_since(Instant::now());
+        let is_closed = || {
+            let timeout = left().try_into().unwrap_or_default();
+            poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], Some(&timeout))
+                .is_ok_and(|ready| ready > 0)
+        };
+        while !left().is_zero() && !is_closed() {}
+        let _ = closed.send(());
+        std::thread::sleep(left());
         block("the review gate had no answer in time")
     });
+    agent_left
 }
 
-/// A wrapper shell may be this process's parent and outlive the agent; the agent's end of the pipe does not.
-async fn agent_gone(mut endings: Endings) -> String {
-    let (closed, is_closed) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || {
-        while !poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None)
-            .is_ok_and(|ready| ready > 0)
-        {}
-        closed.send(())
-    });
+async fn agent_gone(agent_left: oneshot::Receiver<()>, mut endings: Endings) -> String {
     tokio::select! {
-        _ = is_closed => "the agent went away".into(),
+        _ = agent_left => "the agent went away".into(),
         _ = endings.next() => "the agent stopped its hook".into(),
     }
 }

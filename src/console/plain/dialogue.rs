@@ -7,6 +7,7 @@ use crate::card::spoken::without_symbols;
 use crate::console::health;
 use crate::console::message::{News, Shown};
 use crate::console::state::{Layer, Phase, State};
+use crate::model::digest::Digest;
 use crate::model::proposal::State as Stage;
 use crate::model::time::Period;
 use crate::queue::Cursor;
@@ -56,8 +57,8 @@ pub struct Dialogue {
     pub(super) choosing: Option<usize>,
     pub(super) deciding: bool,
     pub(super) saving: bool,
-    /// The open card's id and its number of check results, as last told.
-    told_card: Option<(String, usize)>,
+    /// The open card's id and its evidence, as last told.
+    told_card: Option<(String, (usize, Option<Digest>))>,
     warned_of: Option<String>,
     told_outage: bool,
 }
@@ -128,8 +129,9 @@ impl Dialogue {
         if self.checks_changed(state) {
             lines.push("Checks changed. Type card to read it again.".into());
         }
-        self.told_card =
-            state.open_card().map(|card| (card.proposal.id.clone(), card.proposal.evidence));
+        self.told_card = state
+            .open_card()
+            .map(|card| (card.proposal.id.clone(), card.proposal.evidence_stamp()));
         if std::mem::take(&mut self.saving) && state.layer.is_none() {
             self.topic = Some(Topic::Card);
         }
@@ -187,7 +189,7 @@ impl Dialogue {
     fn checks_changed(&self, state: &State) -> bool {
         let now = state.open_card().map(|card| &card.proposal);
         now.zip(self.told_card.as_ref())
-            .is_some_and(|(now, (id, evidence))| now.id == *id && now.evidence != *evidence)
+            .is_some_and(|(now, (id, evidence))| now.id == *id && now.evidence_stamp() != *evidence)
     }
 
     /// Given once for a card, in the last minute or quarter of its life.

@@ -1,5 +1,6 @@
 //! The words that work at each prompt.
 
+use super::listen::SHORT_FORMS;
 use crate::console::intent::Intent;
 use crate::console::state::{Layer, State};
 
@@ -88,5 +89,11 @@ pub fn lines(state: &State) -> Vec<String> {
     let at = lines.len().min(3);
     lines.splice(at..at, words.iter().map(|line| (*line).to_owned()));
     lines.extend(ANYWHERE.map(str::to_owned));
+    lines.extend(
+        state
+            .layer
+            .is_none()
+            .then(|| format!("The first letter is enough for {}.", SHORT_FORMS.join(", "))),
+    );
     lines
 }

@@ -11,6 +11,10 @@ use crate::queue::View;
 /// Terminals silently cut a line here.
 const LONGEST_LINE: usize = 4095;
 
+/// Their first letter is enough. None of them decides without a read-back and a number.
+pub const SHORT_FORMS: [&str; 8] =
+    ["approve", "reject", "edit", "diff", "next", "back", "list", "card"];
+
 type Heard = (Vec<Order>, Option<Topic>);
 
 /// A line as its first word, in lower case, and the rest as it was typed.
@@ -40,6 +44,10 @@ impl Dialogue {
             ),
             Some(whole) => {
                 let (first, rest) = whole.trim().split_once(' ').unwrap_or((whole.trim(), ""));
+                let in_full = SHORT_FORMS.into_iter().find(|word| {
+                    state.layer.is_none() && word[..1].eq_ignore_ascii_case(whole.trim())
+                });
+                let (whole, first) = in_full.map_or((whole, first), |word| (word, word));
                 self.understand(
                     state,
                     &Words { whole, first: first.to_lowercase(), rest: rest.trim_start() },

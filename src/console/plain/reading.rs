@@ -62,9 +62,10 @@ pub fn list(state: &State, first_number: usize) -> Vec<String> {
         let environment =
             proposal.headline.environment.as_deref().map(|place| format!("; {}", name(place)));
         format!(
-            "{number}. {}{}; {}.",
+            "{number}. {}{}{}; {}.",
             proposal.headline.effect,
             environment.unwrap_or_default(),
+            if proposal.headline.dangerous { "; danger" } else { "" },
             brief_standing(state, proposal)
         )
     }));

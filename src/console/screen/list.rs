@@ -60,7 +60,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, state: &State) -> (usize, usize) {
             .flatten()
             .map(|part| format!(" · {}", name(part)))
             .collect();
-        let about = Text::from("    ").then(standing(state, proposal)).quiet(whose);
+        let danger = if proposal.headline.dangerous { "  ! " } else { "    " };
+        let about = Text::new(Tone::Danger, danger).then(standing(state, proposal)).quiet(whose);
         for (line, text) in [effect, about].iter().enumerate() {
             let mut row = one_row(text, inner.width);
             if index == list.selected {

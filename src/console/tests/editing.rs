@@ -74,3 +74,11 @@ fn only_editable_params_are_offered() {
         .press("e")
         .shows("Nothing here can be edited");
 }
+
+#[test]
+fn unsaved_changes_are_dropped_only_at_the_second_asking() {
+    let mut rig = Rig::opened(fixture::of("t", json!({"n": 5})), 80, 24);
+    rig.press("e esc").hides("Save as").press("e enter ctrl-u 3 enter esc");
+    rig.shows("Esc again drops them").shows("Save as").press("esc").hides("Save as");
+    assert!(rig.changes.is_empty());
+}

@@ -126,7 +126,7 @@ impl State {
             (
                 of.digest,
                 of.state,
-                of.evidence,
+                of.evidence_stamp(),
                 of.progress(),
                 of.purged_at,
                 of.votes.len(),
@@ -153,7 +153,7 @@ impl State {
                 .filter(|rival| before.claim.as_ref().is_none_or(|claim| claim.by != *rival))
                 .map(|rival| format!("{rival} now holds this card."))
         };
-        let new_check = proposal.evidence != before.evidence;
+        let new_check = proposal.evidence_stamp() != before.evidence_stamp();
         card.proposal = proposal;
         let own_doing = match &self.layer {
             Some(Layer::Menu(menu)) => menu.phase == Phase::Sending,

@@ -52,7 +52,7 @@ impl State {
                 self.commit(&text);
             }
             (_, Some(_)) => {}
-            (Intent::Back, None) => self.layer = None,
+            (Intent::Back, None) => self.leave_form(),
             (Intent::NextControl, None) if form.on_save => {
                 form.on_save = false;
                 return self.step_control(None, 1);
@@ -79,6 +79,18 @@ impl State {
             }
         }
         true
+    }
+
+    /// Line mode's `back` is a whole word, so there it needs no second asking.
+    fn leave_form(&mut self) {
+        let Some(Layer::Form(form)) = &mut self.layer else { return };
+        let changes = form.assignments();
+        if changes.is_empty() || changes == form.warned_of || self.settings.line_mode {
+            return self.layer = None;
+        }
+        form.warned_of = changes;
+        let back = self.settings.keymap.hint(Intent::Back);
+        self.say(Tone::Warning, format!("The changes are not saved. {back} again drops them."));
     }
 
     pub(super) fn editor_closed(&mut self, text: std::result::Result<String, String>) {

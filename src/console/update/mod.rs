@@ -168,6 +168,9 @@ impl State {
         match intent {
             Intent::Select => self.open_selected(),
             Intent::Search => {
+                if !self.list.filter.text().is_empty() {
+                    self.clear_filter();
+                }
                 self.layer = Some(Layer::Filter);
                 self.effects.push(Effect::PrepareFilter(self.list.view));
             }

@@ -186,7 +186,7 @@ impl Hook<'_> {
         let source = Source {
             gives_up_at: Some(self.gives_up_at),
             call: Some(event.call(&tool.input)),
-            ..Source::gate("hook", proposed.editable())
+            ..Source::gate(Source::HOOK, proposed.editable())
         };
         let submission = self.submission(event, &tool, &proposed, objection).await?;
         let waiting = |proposed: &Detail| {

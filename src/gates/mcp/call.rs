@@ -114,13 +114,14 @@ impl Call {
             Some(Ok(translation)) => translation,
             // Not an error for the client, which would learn of files that the server keeps from it.
             unread => {
-                brief.warnings.extend(
-                    unread
-                        .and_then(Result::err)
-                        .map(|problem| format!("No diff can be shown: {problem}")),
-                );
                 self.tool.form = Form::Opaque;
-                self.tool.as_it_is()
+                let opaque = self.tool.as_it_is();
+                // The problem may quote the old text.
+                let problem = unread.and_then(Result::err).filter(|_| !opaque.files.withholds);
+                brief
+                    .warnings
+                    .extend(problem.map(|problem| format!("No diff can be shown: {problem}")));
+                opaque
             }
         };
         // Arguments that already fail the schema are the server's to refuse.

@@ -51,6 +51,21 @@ impl Editor {
         Ok(if keeps_crlf { with_lf(&text).replace('\n', "\r\n") } else { text })
     }
 
+    pub fn new_texts(self, input: &Value) -> Vec<&str> {
+        let edits = self.listed_edits(input).unwrap_or(std::slice::from_ref(input));
+        edits.iter().filter_map(|edit| edit[self.edit_fields()[1]].as_str()).collect()
+    }
+
+    pub fn hide_old_text(self, input: &mut Value) {
+        let hide = |edit: &mut Value| {
+            if let Some(old) = edit.get_mut(self.edit_fields()[0]) {
+                *old = "(withheld)".into();
+            }
+        };
+        hide(input);
+        input.get_mut("edits").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide);
+    }
+
     fn listed_edits(self, input: &Value) -> Option<&[Value]> {
         input.get("edits").filter(|_| self != Self::Gemini).map(items)
     }

@@ -7,6 +7,7 @@ use std::{fs, io};
 use serde_json::{Map, Value, json};
 
 use super::withheld;
+use crate::analysis::shell;
 use crate::gates::file_state;
 use crate::model::digest::Digest;
 use crate::model::{Invalid, json};
@@ -49,7 +50,7 @@ pub struct File {
     pub path: String,
     /// `None` if it is not text; `Some(None)` if there is no such file.
     pub text: Option<Option<String>>,
-    holds_secrets: bool,
+    pub withheld: withheld::Lines,
 }
 
 impl Files {
@@ -78,11 +79,19 @@ impl Files {
         };
         self.named.push(named);
         self.preconditions.insert(format!("file:{path}"), state);
-        let is_secret =
-            |text: &String| [path, name].iter().any(|path| withheld::applies(path, text));
-        let holds_secrets = text.iter().flatten().any(is_secret);
-        self.withholds |= holds_secrets;
-        Ok(File { path: path.to_owned(), text, holds_secrets })
+        let old = text.iter().flatten().next().map_or("", String::as_str);
+        let withheld = withheld::Lines::of([path, name], old);
+        self.withholds |= !withheld.is_empty();
+        Ok(File { path: path.to_owned(), text, withheld })
+    }
+
+    /// Makes a precondition of each script that a command would run, so that none can change while its card waits.
+    pub fn watch_scripts(&mut self, folder: &Path, command: &str) -> Result<(), Invalid> {
+        let scripts =
+            shell::script(command, false).scripts.into_iter().map(|name| folder.join(name));
+        self.named.extend(scripts.filter(|script| script.is_file()));
+        self.preconditions = self.measure()?;
+        Ok(())
     }
 
     /// A link that now leads elsewhere changes the precondition's name.
@@ -95,8 +104,7 @@ impl Files {
 impl File {
     /// What a card may show of a text that is, or was made from, this file's.
     pub fn shown(&self, text: Option<&str>) -> Option<String> {
-        let secret = self.text.iter().flatten().find(|_| self.holds_secrets);
-        text.map(|text| secret.map_or_else(|| text.to_owned(), |old| withheld::without(old, text)))
+        text.map(|text| self.withheld.out_of(text))
     }
 
     /// The params of a `file.write` that leaves this in it.

@@ -66,19 +66,36 @@ impl Tool {
         Digest::of_json(&json!([self.name, self.input]))
     }
 
+    /// With no diff. The text to be replaced in a file of secrets is still left out.
     pub fn as_it_is(&self) -> Translation {
-        Translation { kind: Kind::General, params: self.input.clone(), files: Files::default() }
+        let (mut params, mut files) = (self.input.clone(), Files::default());
+        let editor = match self.form {
+            Form::Replace(editor) => Some(editor),
+            _ => self.name.ends_with(".edit_file").then_some(Editor::Filesystem),
+        };
+        let names_secrets = |editor: &Editor| {
+            text(&self.input, editor.path_field()).is_ok_and(|path| withheld::applies(path, ""))
+        };
+        if let Some(editor) = editor.filter(names_secrets) {
+            editor.hide_old_text(&mut params);
+            files.withholds = true;
+        }
+        Translation::new(Kind::General, params, files)
     }
 
     pub fn translate(&self) -> Result<Translation, Invalid> {
         let (input, mut files) = (&self.input, Files::default());
         let (kind, mut params, used): (_, _, &[&str]) = match self.form {
             Form::Opaque => return Ok(self.as_it_is()),
-            Form::Command => (
-                Kind::Shell,
-                json!({"command": text(input, "command")?, "cwd": self.folder.to_string_lossy()}),
-                &["command"],
-            ),
+            Form::Command => {
+                let command = text(input, "command")?;
+                files.watch_scripts(&self.folder, command)?;
+                (
+                    Kind::Shell,
+                    json!({"command": command, "cwd": self.folder.to_string_lossy()}),
+                    &["command"],
+                )
+            }
             Form::Patch => {
                 let (kind, params) = patch::read(self.patch()?, &self.folder, &mut files)?;
                 (kind, params, &["command"])
@@ -94,6 +111,16 @@ impl Tool {
                 let after = editor
                     .replace(before, input)
                     .map_err(|error| Invalid(format!("{}: {error}", file.path)))?;
+                if file.withheld.survive_in_part(
+                    before.unwrap_or_default(),
+                    &after,
+                    &editor.new_texts(input),
+                ) {
+                    return Err(Invalid(format!(
+                        "{} may hold secrets, and part of a line cannot be shown without the rest; replace whole lines",
+                        file.path
+                    )));
+                }
                 let [old, new] = editor.edit_fields();
                 (
                     Kind::FileWrite,
@@ -115,10 +142,7 @@ impl Tool {
             }
             params[field] = value.clone();
         }
-        if files.withholds {
-            params[withheld::PARAM] = withheld::WHY.into();
-        }
-        Ok(Translation { kind, params, files })
+        Ok(Translation::new(kind, params, files))
     }
 
     fn patch(&self) -> Result<&str, Invalid> {
@@ -155,6 +179,13 @@ impl Tool {
 }
 
 impl Translation {
+    pub fn new(kind: Kind, mut params: Value, files: Files) -> Self {
+        if files.withholds {
+            params[withheld::PARAM] = withheld::WHY.into();
+        }
+        Self { kind, params, files }
+    }
+
     pub fn editable(&self) -> Option<&'static str> {
         (!self.files.withholds).then(|| editable(self.kind))
     }
@@ -175,7 +206,7 @@ impl Translation {
     }
 }
 
-pub fn restorable() -> Value {
+fn restorable() -> Value {
     json!({"mode": "restore_version", "how": "`yeanay recover` puts the file back as it was"})
 }
 

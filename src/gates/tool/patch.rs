@@ -46,6 +46,12 @@ pub fn read(patch: &str, folder: &Path, files: &mut Files) -> Result<(Kind, Valu
             Some(to) if to.as_text()?.is_none() => {
                 diff.add(&root, [&file, &to], before, after.as_deref())?
             }
+            Some(_) if !file.withheld.is_empty() => {
+                return Err(Invalid(format!(
+                    "{} may hold secrets; move it over another file with a command",
+                    section.path
+                )));
+            }
             Some(overwritten) => {
                 diff.add(&root, [&file, &file], before, None)?;
                 diff.add(

@@ -1,7 +1,9 @@
 //! A file that holds secrets is shown without its old lines, since a queue keeps and shares what it is sent.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+
+use crate::analysis::secret_names;
 
 /// The param that says so on a card.
 pub const PARAM: &str = "withheld";
@@ -23,11 +25,17 @@ const NAMES: [&str; 9] = [
     ".htpasswd",
 ];
 const STARTS: [&str; 2] = [".env.", ".envrc"];
-const ENDINGS: [&str; 5] = [".env", ".key", ".pem", ".tfstate", ".tfvars"];
+const ENDINGS: [&str; 7] =
+    [".env", ".key", ".pem", ".tfstate", ".tfstate.backup", ".tfvars", ".tfvars.json"];
 const STEMS: [&str; 3] = ["credentials", "secret", "secrets"];
-const DATA: [&str; 6] = ["conf", "ini", "json", "toml", "yaml", "yml"];
+const DATA: [&str; 8] = ["cfg", "conf", "ini", "json", "properties", "toml", "yaml", "yml"];
 const FOLDERS: [&str; 5] = [".aws", ".docker", ".gnupg", ".kube", ".ssh"];
 
+/// The lines of a file that are not to be stored, and their numbers.
+#[derive(Debug, Default)]
+pub struct Lines(HashMap<String, usize>);
+
+/// Whether all of a file is secret.
 pub fn applies(path: &str, text: &str) -> bool {
     let path = path.to_ascii_lowercase();
     let name = path.rsplit('/').next().unwrap_or_default();
@@ -44,22 +52,66 @@ pub fn applies(path: &str, text: &str) -> bool {
         || text.lines().any(is_key)
 }
 
-/// `text`, with each line that `old` has replaced by its number there, after the name of its setting.
-pub fn without(old: &str, text: &str) -> String {
-    let numbers: HashMap<_, _> = old.lines().zip(1..).collect();
-    let mask = |whole: &str| {
-        let line = whole.lines().next().unwrap_or_default();
-        match numbers.get(line).filter(|_| !line.trim().is_empty()) {
-            Some(number) => {
-                format!("{}(line {number} withheld){}", setting(line), &whole[line.len()..])
+impl Lines {
+    /// All those of a file of secrets, and in other configuration those that set one.
+    pub fn of(names: [&str; 2], text: &str) -> Self {
+        let is_data = |name: &&str| {
+            name.rsplit_once('.')
+                .is_some_and(|(_, kind)| DATA.iter().any(|data| data.eq_ignore_ascii_case(kind)))
+        };
+        let (all, some) = (names.iter().any(|name| applies(name, text)), names.iter().any(is_data));
+        let is_secret = |line: &str| all && !line.trim().is_empty() || some && sets_a_secret(line);
+        Self(
+            text.lines()
+                .zip(1..)
+                .filter(|(line, _)| is_secret(line))
+                .map(|(line, number)| (line.to_owned(), number))
+                .collect(),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `text`, with each of these lines replaced by its number, after the name of its setting.
+    pub fn out_of(&self, text: &str) -> String {
+        let mask = |whole: &str| {
+            let line = whole.lines().next().unwrap_or_default();
+            match self.0.get(line) {
+                Some(number) => {
+                    format!("{}(line {number}{MARK}{}", setting(line), &whole[line.len()..])
+                }
+                None if !self.is_empty() && (line.ends_with(MARK) || line.ends_with(LITERAL)) => {
+                    format!("{line}{LITERAL}{}", &whole[line.len()..])
+                }
+                None => whole.to_owned(),
             }
-            None if line.ends_with(MARK) || line.ends_with(LITERAL) => {
-                format!("{line}{LITERAL}{}", &whole[line.len()..])
-            }
-            None => whole.to_owned(),
+        };
+        text.split_inclusive('\n').map(mask).collect()
+    }
+
+    /// Whether replacements left part of one of these in a new line. `written` is the agent's new text.
+    pub fn survive_in_part(&self, before: &str, after: &str, written: &[&str]) -> bool {
+        if self.is_empty() {
+            return false;
         }
-    };
-    text.split_inclusive('\n').map(mask).collect()
+        let (old, new): (HashSet<_>, HashSet<_>) =
+            (before.lines().collect(), after.lines().collect());
+        let one_changed = self.0.keys().any(|line| !new.contains(line.as_str()));
+        let is_agents =
+            |line: &str| written.iter().any(|text| text.contains(&line[setting(line).len()..]));
+        new.difference(&old).any(|line| (one_changed || sets_a_secret(line)) && !is_agents(line))
+    }
+}
+
+/// A value that is looked up elsewhere, such as `${TOKEN}`, is no secret.
+fn sets_a_secret(line: &str) -> bool {
+    let (name, value) = line.split_at(setting(line).len());
+    let value = value.trim_matches([' ', '"', '\'', ',']);
+    secret_names::of_setting(name.trim_end_matches([' ', '"', '=', ':']))
+        && value.starts_with(|c| !"${[<^~".contains(c))
+        && !["true", "false", "null", "read", "write", "none"].contains(&value)
 }
 
 /// Whether `text` could be what `shown` stands for.
@@ -70,19 +122,17 @@ pub fn could_be(shown: &str, text: &str) -> bool {
     shown.lines().count() == text.lines().count() && shown.lines().zip(text.lines()).all(fits)
 }
 
-/// `NAME=` of `NAME=value`. Base64 may end in `=` too, and gives nothing.
+/// `NAME=` of `NAME=value`, or `NAME: `. Base64 may end in `=` too, and gives nothing.
 fn setting(line: &str) -> &str {
     let is_name = |name: &str| {
+        let name = name.trim_start_matches([' ', '\t', '-']).trim_matches([' ', '"']);
         name.len() <= 40
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.- ".contains(&byte))
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
     };
-    match line.split_once('=') {
-        Some((name, value))
-            if is_name(name)
-                && !value.trim_matches(['=', ' ']).is_empty()
-                && !name.trim().contains(' ') =>
-        {
-            &line[..=name.len()]
+    let split = |separator| line.split_once(separator).filter(|(name, _)| is_name(name));
+    match split("=").or_else(|| split(": ")) {
+        Some((_, value)) if !value.trim_matches(['=', ' ']).is_empty() => {
+            &line[..line.len() - value.len()]
         }
         _ => "",
     }
@@ -91,6 +141,28 @@ fn setting(line: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn without(old: &str, text: &str) -> String {
+        Lines::of([".env"; 2], old).out_of(text)
+    }
+
+    #[test]
+    fn other_configuration_loses_only_the_lines_that_set_a_secret() {
+        let text = "db:\n  - DB_PASSWORD=hunter2\n  \"apiKey\": \"k1\",\n  token: ${{ secrets.T }}\n  id-token: write\n";
+        let shown = "db:\n  - DB_PASSWORD=(line 2 withheld)\n  \"apiKey\": (line 3 withheld)\n  token: ${{ secrets.T }}\n  id-token: write\n";
+        assert_eq!(Lines::of(["compose.YML"; 2], text).out_of(text), shown);
+        assert!(Lines::of(["main.py"; 2], text).is_empty());
+    }
+
+    #[test]
+    fn a_replacement_inside_a_line_would_store_the_rest_of_it() {
+        let old = "KEY=hunter2\nPORT=80\n";
+        let survives =
+            |new, written| Lines::of([".env"; 2], old).survive_in_part(old, new, &[written]);
+        assert!(survives("KEY2=hunter2\nPORT=80\n", "KEY2=h"));
+        assert!(!survives("KEY=hunter2\nPORT=81\n", "81"));
+        assert!(!survives("KEY=hunter2\nPORT=80\nA=1\n", "PORT=80\nA=1"));
+    }
 
     #[test]
     fn only_new_lines_and_the_names_of_settings_are_left() {

@@ -207,6 +207,15 @@ impl Signs {
     }
 }
 
+impl Finding {
+    /// Says which groups are asked, where that is the place to look.
+    pub fn name_owners(&mut self, groups: &[String]) {
+        if self.finding == Symptom::SlowToOpen && !groups.is_empty() {
+            self.remedy += &format!(" Its owners are {}.", groups.join(", "));
+        }
+    }
+}
+
 impl Symptom {
     /// What it is, and the likely remedy.
     fn words(self) -> (&'static str, &'static str) {

@@ -1,4 +1,5 @@
-//! The state machine. Every change to a proposal is made here and described by an [`Event`].
+//! The state machine: what each command does to a proposal, described by an [`Event`].
+//! Delivery, emergency access and purging add their own steps, in their own files.
 
 mod event;
 

@@ -98,6 +98,10 @@ pub fn file_schema() -> schemars::Schema {
 }
 
 impl Rules {
+    pub fn refuses_commands(&self) -> bool {
+        self.commands.is_some() && matches!(self.mode, Mode::Forbidden | Mode::HumanOnly)
+    }
+
     pub fn lists(&self, argv: &[String]) -> bool {
         self.commands.iter().flatten().any(|pattern| pattern.matches(argv))
     }

@@ -1,13 +1,15 @@
 //! Policy: a table with one row for each type of action, read in a fixed order.
 
+mod canonical;
 mod condition;
 mod file;
 mod routing;
+mod row_check;
 mod ruling;
 pub mod schema;
 mod vocabulary;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ed25519_dalek::VerifyingKey;
 use ed25519_dalek::pkcs8::DecodePublicKey as _;
@@ -15,18 +17,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::canonical::Canonical;
 use self::condition::{Condition, Test};
 pub use self::file::file_schema;
 use self::file::{File, Mode, Rules};
 pub use self::ruling::{Case, Precedent, Ruling, Verdict};
 use super::Invalid;
-use super::action::{self, Action};
+use super::action::Action;
 use super::checks::{self, Check, Evidence, Subjects};
 use super::digest::Digest;
-use super::edit::{Editable, FieldError};
+use super::edit::Editable;
 use super::kind::Kind;
 use super::proposal::Source;
-use super::secrets::{self, MaskKey};
 use super::time::Period;
 use crate::analysis::shell;
 
@@ -67,15 +69,6 @@ pub struct Guidance {
     pub inside_domains: Vec<String>,
 }
 
-/// An action as it is stored and digested.
-#[derive(Debug)]
-pub struct Canonical {
-    pub action: Action,
-    pub defaulted: Vec<String>,
-    /// What the schema said before masking; afterwards a secret can no longer be validated.
-    pub violation: Option<FieldError>,
-}
-
 impl Policy {
     /// `read_key` gives the text of a key file that the policy names.
     pub fn parse(
@@ -91,7 +84,12 @@ impl Policy {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let file: Option<File> =
             serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-                Invalid(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+                let problem = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                Invalid(
+                    problem
+                        .replace("sequence start", "a list such as [a, b]")
+                        .replace("mapping start", "names with values"),
+                )
             })?;
         let file = file.unwrap_or_default();
         let mut attesters = BTreeMap::new();
@@ -108,7 +106,7 @@ impl Policy {
         }
         routing::check_groups(&file).map_err(Invalid)?;
         for (name, rules) in &file.actions {
-            check_row(name, rules)
+            row_check::check_row(name, rules)
                 .and_then(|()| routing::check_row(&file, rules))
                 .map_err(|problem| Invalid(format!("actions.{name}: {problem}")))?;
         }
@@ -142,20 +140,30 @@ impl Policy {
     /// The strictest row whose `commands` list the text. To be refused, it is enough to resemble one.
     pub fn type_of_command(&self, script: &str) -> &str {
         let plain = shell::literal(script);
-        let any = std::cell::LazyCell::new(|| shell::script(script, false).commands);
+        let analysis = std::cell::LazyCell::new(|| shell::script(script, false));
+        let is_in = |rules: &Rules| {
+            let mut commands = plain.iter().flatten().chain(&analysis.commands);
+            commands
+                .any(|argv| rules.commands.iter().flatten().any(|pattern| pattern.resembles(argv)))
+        };
+        // A refused command could be hiding in what was not read.
+        let is_doubtful = self.refuses_some_commands() && analysis.gave_up;
         let listing = self.file.actions.iter().filter(|(_, rules)| match rules.mode {
             Mode::Auto | Mode::ApproveAtCommit => {
-                plain.as_ref().is_some_and(|commands| commands.iter().all(|argv| rules.lists(argv)))
+                !is_doubtful
+                    && plain
+                        .as_ref()
+                        .is_some_and(|commands| commands.iter().all(|argv| rules.lists(argv)))
             }
-            Mode::HumanOnly | Mode::Forbidden => rules
-                .commands
-                .iter()
-                .flatten()
-                .any(|pattern| any.iter().any(|argv| pattern.resembles(argv))),
+            Mode::HumanOnly | Mode::Forbidden => rules.refuses_commands() && is_in(rules),
         });
         listing
             .max_by_key(|(_, rules)| rules.mode as u8)
             .map_or(Kind::Shell.name(), |(name, _)| name)
+    }
+
+    fn refuses_some_commands(&self) -> bool {
+        self.file.actions.values().any(Rules::refuses_commands)
     }
 
     pub fn terms(&self, action_type: &str) -> Terms {
@@ -200,15 +208,6 @@ impl Policy {
             .editable
             .as_ref()
             .map(|list| list.iter().map(|p| p.0.clone()).collect::<Vec<_>>());
-
-        let mut inside_domains = Vec::new();
-        for condition in rules.conditions() {
-            if let Condition::Field { test: Test::OutsideDomains(domains), .. } = condition {
-                inside_domains.extend(domains.iter().cloned());
-            }
-        }
-        inside_domains.sort();
-        inside_domains.dedup();
         Guidance {
             schema: rules.schema.as_ref().map(|schema| schema.json.clone()),
             editable: Editable::new(
@@ -217,86 +216,18 @@ impl Policy {
                 editable.as_deref(),
             ),
             max_targets: rules.max_targets,
-            inside_domains,
+            inside_domains: self.inside_domains(action_type),
         }
     }
 
-    /// Fills in defaults and masks secrets. Entry and redeem both come through here.
-    pub fn canonical(&self, action: Action, key: &MaskKey) -> Result<Canonical, Invalid> {
-        self.store_as(action, key, false)
-    }
-
-    /// As [`Policy::canonical`] with no defaults filled in, since the backend would not use them.
-    pub fn canonical_mirrored(&self, action: Action, key: &MaskKey) -> Result<Canonical, Invalid> {
-        self.store_as(action, key, true)
-    }
-
-    fn store_as(
-        &self,
-        action: Action,
-        key: &MaskKey,
-        mirrored: bool,
-    ) -> Result<Canonical, Invalid> {
-        if secrets::holds_mask(action.json()) {
-            return Err(Invalid(format!(
-                "the key {} is reserved for masked secrets; send the real value",
-                secrets::MASK
-            )));
-        }
-        let (rules, kind) = (self.rules(action.type_name()), self.kind(action.type_name()));
-        if kind == Kind::Records {
-            action::check_target_count(
-                "action.params.records",
-                kind.target_count(action.params()),
-            )?;
-        }
-        let mut json = action.into_json();
-        let params = &mut json["params"];
-        let schema = rules.schema.as_ref();
-        let defaulted = schema
-            .filter(|_| !mirrored)
-            .map(|schema| schema.fill_defaults(params, &rules.require))
-            .unwrap_or_default();
-        let violation = schema.and_then(|schema| schema.check(params).err());
-        secrets::mask_params(params, kind, schema.map(|schema| &schema.json), key);
-        if let Some(Value::Object(plan)) =
-            params.get_mut("plan").filter(|_| mirrored && kind == Kind::Terraform)
-        {
-            // A service can hold secrets here that the plan does not mark. Masking has read them first.
-            for part in ["variables", "prior_state", "planned_values", "configuration"] {
-                plan.remove(part);
+    pub fn inside_domains(&self, action_type: &str) -> Vec<String> {
+        let mut inside = BTreeSet::new();
+        for condition in self.rules(action_type).conditions() {
+            if let Condition::Field { test: Test::OutsideDomains(domains), .. } = condition {
+                inside.extend(domains.iter().cloned());
             }
         }
-        Ok(Canonical { action: json.try_into()?, defaulted, violation })
-    }
-
-    /// The first param of an edited action that the schema refuses, or that is now a bare secret.
-    pub fn check_edit(
-        &self,
-        action: &Action,
-        key: &MaskKey,
-        mirrored: bool,
-    ) -> Result<(), FieldError> {
-        let schema = self.rules(action.type_name()).schema.as_ref();
-        let mut masked = action.params().clone();
-        secrets::mask_params(
-            &mut masked,
-            self.kind(action.type_name()),
-            schema.map(|schema| &schema.json),
-            key,
-        );
-        if let Some(change) = super::edit::differences(action.params(), &masked).first() {
-            return Err(FieldError::new(
-                &change.pointer,
-                "is a secret, so it cannot be set by an edit",
-            ));
-        }
-        let Some(schema) = schema else { return Ok(()) };
-        if let Some(pointer) = schema.fill_defaults(&mut masked, &[]).first().filter(|_| !mirrored)
-        {
-            return Err(FieldError::new(pointer, "has a default, so it must be given a value"));
-        }
-        schema.check(action.params())
+        inside.into_iter().collect()
     }
 
     pub fn assess(
@@ -315,69 +246,6 @@ impl Policy {
         let amount =
             limit.sum.as_ref().and_then(|sum| action.params().pointer(&sum.field.0)?.as_f64());
         Some((row, limit.per, amount.unwrap_or(0.0)))
-    }
-}
-
-fn check_row(name: &str, rules: &Rules) -> Result<(), String> {
-    let built_in = Kind::of_type(name);
-    let kind = rules.card.unwrap_or(built_in);
-    if !action::is_type_name(name.strip_suffix(".*").unwrap_or(name)) {
-        return Err(
-            "a type is 1 to 128 ASCII letters, digits and . _ - : /, and may end in .*".into()
-        );
-    }
-    if name.ends_with('*') && rules.card.is_some() {
-        return Err(
-            "a row that ends in .* covers types with different params; remove `card`".into()
-        );
-    }
-    if built_in != Kind::General && kind != built_in {
-        return Err("a built-in type keeps its own card; remove `card`".into());
-    }
-    if rules.commands.is_some() && kind != Kind::Shell {
-        return Err("`commands` needs `card: shell.exec`".into());
-    }
-    if rules.auto_limit.as_ref().is_some_and(|limit| limit.count.is_none() && limit.sum.is_none()) {
-        return Err("`auto_limit` needs `count` or `sum`".into());
-    }
-    if rules
-        .auto_limit
-        .as_ref()
-        .and_then(|limit| limit.sum.as_ref())
-        .is_some_and(|sum| !sum.max.is_finite())
-    {
-        return Err("`auto_limit.sum.max` must be a finite number".into());
-    }
-    if let Some(schema) =
-        rules.schema.as_ref().filter(|schema| schema.json["additionalProperties"] == false)
-    {
-        let tested = rules.conditions().filter_map(Condition::pointer);
-        let mut pointers =
-            rules.editable.iter().flatten().chain(tested).map(|pointer| pointer.0.as_str());
-        let is_allowed = |pointer: &str| {
-            pointer
-                .split('/')
-                .nth(1)
-                .is_some_and(|param| schema::at(&schema.json, &format!("/{param}")).is_some())
-        };
-        if let Some(pointer) = pointers.find(|pointer| !is_allowed(pointer)) {
-            return Err(format!(
-                "{pointer} is not a param that the schema allows; mend its spelling"
-            ));
-        }
-    }
-    let is_secret = |param: &&&str| {
-        let property = rules
-            .schema
-            .as_ref()
-            .and_then(|schema| Some((&schema.json, schema.json["properties"].get(**param)?)));
-        property.is_some_and(|(root, property)| schema::is_write_only(root, &[property]))
-    };
-    match kind.executed_params().iter().find(is_secret) {
-        Some(param) => {
-            Err(format!("{param} is what runs, so a reviewer must see it; remove `writeOnly`"))
-        }
-        None => Ok(()),
     }
 }
 

@@ -93,17 +93,14 @@ impl Policy {
     /// A row that refuses commands does so under any type, so that no edit or other gate gets round it.
     fn forbidding_row(&self, action: &Action) -> Option<&str> {
         let (name, params) = (action.type_name(), action.params());
-        let forbids = |rules: &Rules| {
-            rules.commands.is_some() && matches!(rules.mode, Mode::Forbidden | Mode::HumanOnly)
-        };
         let is_command = self.kind(name) == Kind::Shell || name == crate::model::vault::Work::SSH;
-        if !is_command || !self.file.actions.values().any(forbids) {
+        if !is_command || !self.refuses_some_commands() {
             return None;
         }
         let argv = || shlex::try_join(kind::strings(&params["argv"])).ok();
         let row =
             self.type_of_command(&params["command"].as_str().map(str::to_owned).or_else(argv)?);
-        forbids(self.rules(row)).then_some(row)
+        self.rules(row).refuses_commands().then_some(row)
     }
 
     fn refusal(&self, rules: &Rules, case: &Case) -> Option<Match> {

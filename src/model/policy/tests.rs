@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::model::secrets::MaskKey;
 use crate::model::time::Time;
 
 const KEY: MaskKey = MaskKey([0; 32]);
@@ -237,4 +238,19 @@ fn a_policy_reads_the_same_however_it_was_saved() {
         "refuse mode",
     );
     assert!(parse("# nothing yet\n").is_ok());
+}
+
+#[test]
+fn padding_past_the_analysis_cannot_make_a_forbidden_command_automatic() {
+    let text = "actions: {read: {mode: auto, card: shell.exec, commands: ['cat ...', 'sh [-c] ...']}, no: {mode: forbidden, card: shell.exec, commands: [cat .env]}}";
+    let (policy, gap) = (Policy::parse(text, |_| Err(String::new())).unwrap(), " ".repeat(2 << 20));
+    assert_eq!(policy.type_of_command("cat a"), "read");
+    assert_eq!(policy.type_of_command(&format!("cat {gap}.env")), "no");
+    assert_eq!(policy.type_of_command(&format!("sh -c 'cat .env'{gap}x")), "shell.exec");
+}
+
+#[test]
+fn one_name_where_a_list_belongs_says_so() {
+    let error = Policy::parse("actions: {t: {owners: dba}}", |_| Err(String::new())).unwrap_err().0;
+    assert!(error.starts_with("expected a list such as [a, b] at line 1"), "{error}");
 }

@@ -72,15 +72,22 @@ impl Propose for Client {
             let brief = submission.brief.take();
             (Strict(submission), brief)
         };
+        let count = submissions.len();
         let (mut answers, mut rest) = (Vec::new(), submissions.into_iter().map(apart).peekable());
         while rest.peek().is_some() {
             let proposals = rest.by_ref().take(api::MOST_IN_A_BATCH).collect();
-            answers.extend(
-                self.call("", &api::SubmitBatch { source: source.clone(), hold, proposals })
-                    .await?,
-            );
+            match self.call("", &api::SubmitBatch { source: source.clone(), hold, proposals }).await
+            {
+                Ok(more) => answers.extend(more.into_iter().map(|answer| self.checked(answer?))),
+                Err(error) if answers.is_empty() => return Err(error),
+                // The earlier batches are stored, and their proposer must hear of them.
+                Err(error) => {
+                    answers.resize(count, Err(error));
+                    break;
+                }
+            }
         }
-        Ok(answers.into_iter().map(|answer| self.checked(answer?)).collect())
+        Ok(answers)
     }
 
     async fn status(&self, id: &str) -> Result<Detail> {

@@ -158,10 +158,18 @@ impl Administer for Engine {
             };
             snapshot.laps(since, gather).await?;
             let mut random = fastrand::Rng::with_seed(u64::from_le_bytes(store::random()?));
-            let drawn = snapshot
-                .rows(&random.choose_multiple(eligible.iter().copied(), count.min(eligible.len())))
-                .await?;
-            Ok((drawn.into_iter().map(|row| row.proposal.id).collect(), eligible.len()))
+            random.shuffle(&mut eligible);
+            let mut drawn = Vec::new();
+            // A lap names only the last of two approvers.
+            let is_others = |row: &Row| row.proposal.votes.iter().all(|vote| vote.by != self.actor);
+            for some in eligible.chunks(count.max(1)) {
+                let rows = snapshot.rows(some).await?.into_iter().filter(is_others);
+                drawn.extend(rows.map(|row| row.proposal.id).take(count - drawn.len()));
+                if drawn.len() == count {
+                    break;
+                }
+            }
+            Ok((drawn, eligible.len()))
         })
         .await
     }
@@ -170,11 +178,7 @@ impl Administer for Engine {
         self.attempt(async {
             let Locked { mut tx, mut row, now } = self.lock(id).await?;
             let mut next = row.proposal.clone();
-            let event = next.second_look(
-                &self.actor,
-                agrees,
-                note.map(|note| crate::model::clip(&note, 4000)),
-            )?;
+            let event = next.second_look(&self.actor, agrees, super::written(note)?)?;
             tx.update(&mut row, next, Some((&event, &self.actor)), None, now).await?;
             self.commit(tx).await?;
             Ok(row.proposal)

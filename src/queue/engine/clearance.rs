@@ -11,7 +11,7 @@ use crate::model::action::{Action, items};
 use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::lifecycle::{Command, Refusal};
-use crate::model::proposal::{Outcome, Session, Source, State, Status};
+use crate::model::proposal::{Outcome, Proposal, Session, Source, State, Status};
 use crate::model::submission::Submission;
 use crate::model::team::token_name;
 use crate::model::time::Time;
@@ -112,34 +112,7 @@ impl Call<'_> {
         }
 
         let own = run.call(&work, params, credential);
-        let (mut row, detail) = match self
-            .awaited()
-            .await?
-            .filter(|(_, detail)| detail.proposal.terms.kind != Kind::Run)
-        {
-            Some((row, _)) if row.proposal.origin.run.as_ref() != Some(&run.id) => {
-                return refuse(format!("{} belongs to another run", row.proposal.id));
-            }
-            Some(awaited) => awaited,
-            None => {
-                let by = run.grant.as_ref().map(|grant| grant.by.clone()).unwrap_or_default();
-                let cover = Cover {
-                    own_card: match credential.per_use {
-                        true => Some(format!("each use of {name} needs approval")),
-                        false => (run.only.is_some() && !work.is_all_in_outline())
-                            .then(|| "the card of its run did not show all of it".into()),
-                    },
-                    run: format!("{by} approved its run, {}", run.id),
-                };
-                let (editable, card) = match work {
-                    Work::Http(_) => (vec!["/url".into(), "/body".into()], None),
-                    Work::Ssh(_) => (vec!["/command".into()], Some(Kind::Shell)),
-                };
-                let source = Source { editable, card, ..Source::gate(Source::VAULT, None) };
-                self.propose(own.clone(), &source, self.engine.session.clone(), Some(cover), &run)
-                    .await?
-            }
-        };
+        let (mut row, detail) = self.card_for(&own, &work, credential, &run).await?;
         let proposal = row.proposal.id.clone();
         match row.proposal.state {
             State::Pending => {
@@ -155,13 +128,8 @@ impl Call<'_> {
                     .into());
             }
         }
-        let mut approved = detail.action.json().clone();
-        secrets::unmask(&mut approved, &own);
-        approved["preconditions"] = own["preconditions"].clone();
-        let work = Work::of(&approved["params"], credential).or_else(refuse)?;
-        let secret = self.engine.unseal(&mut self.tx, credential).await?;
-        self.redeem(&mut row, approved.try_into()?, detail, executor).await?;
-
+        let (work, secret) =
+            self.use_approval(&mut row, detail, &own, credential, executor).await?;
         run.record(Activity { at: self.now, credential: name, proposal: proposal.clone() });
         match run.only {
             Some(_) => {
@@ -178,6 +146,56 @@ impl Call<'_> {
             None => self.tx.update_run(&run, self.now).await?,
         }
         Ok(Clearance::Go { proposal, work, destination: credential.destination.clone(), secret })
+    }
+
+    /// The proposal that the caller has waited for, or else a new one.
+    async fn card_for(
+        &mut self,
+        action: &Value,
+        work: &Work,
+        credential: &Credential,
+        run: &Run,
+    ) -> Attempt<(Row, Detail)> {
+        match self.awaited().await?.filter(|(row, _)| row.proposal.terms.kind != Kind::Run) {
+            Some((row, _)) if row.proposal.origin.run.as_ref() != Some(&run.id) => {
+                return refuse(format!("{} belongs to another run", row.proposal.id));
+            }
+            Some(awaited) => return Ok(awaited),
+            None => {}
+        }
+        let by = run.grant.as_ref().map(|grant| grant.by.clone()).unwrap_or_default();
+        let cover = Cover {
+            own_card: match credential.per_use {
+                true => Some(format!("each use of {} needs approval", credential.name)),
+                false => (run.only.is_some() && !work.is_all_in_outline())
+                    .then(|| "the card of its run did not show all of it".into()),
+            },
+            run: format!("{by} approved its run, {}", run.id),
+        };
+        let (editable, card) = match work {
+            Work::Http(_) => (vec!["/url".into(), "/body".into()], None),
+            Work::Ssh(_) => (vec!["/command".into()], Some(Kind::Shell)),
+        };
+        let source = Source { editable, card, ..Source::gate(Source::VAULT, None) };
+        self.propose(action.clone(), &source, self.engine.session.clone(), Some(cover), run).await
+    }
+
+    /// Gives the approved revision, with the caller's `own` secrets in place of masks.
+    async fn use_approval(
+        &mut self,
+        row: &mut Row,
+        detail: Detail,
+        own: &Value,
+        credential: &Credential,
+        executor: Option<Session>,
+    ) -> Attempt<(Work, Secret)> {
+        let mut approved = detail.action.json().clone();
+        secrets::unmask(&mut approved, own);
+        approved["preconditions"] = own["preconditions"].clone();
+        let work = Work::of(&approved["params"], credential).or_else(refuse)?;
+        let secret = self.engine.unseal(&mut self.tx, credential).await?;
+        self.redeem(row, approved.try_into()?, detail, executor).await?;
+        Ok((work, secret))
     }
 
     async fn run(&mut self, credential: &Credential, params: &Value) -> Attempt<(Run, Secret)> {
@@ -347,12 +365,7 @@ impl Call<'_> {
     }
 
     async fn apply(&mut self, row: &mut Row, command: Command) -> Attempt<()> {
-        let (mut next, actor) = (row.proposal.clone(), self.engine.actor.as_str());
-        let event = next.apply(command, actor, self.now)?;
-        Ok(self
-            .tx
-            .update(row, next, event.as_ref().map(|event| (event, actor)), None, self.now)
-            .await?)
+        Ok(super::apply(&mut self.tx, row, command, &self.engine.actor, None, self.now).await??)
     }
 
     /// The call is over, so what it was waiting for goes, and so does a run that was only for it.
@@ -360,8 +373,16 @@ impl Call<'_> {
         let (engine, now) = (self.engine, self.now);
         // Only its first words: a story may quote an action, and the event is never purged.
         let why = clip(why.split(": ").next().unwrap_or_default(), 200);
+        let run = match &self.asked.run {
+            Some(key) => engine.own_run(&mut self.tx, key).await.ok(),
+            None => None,
+        };
         let awaited = self.awaited().await.ok().flatten().map(|(row, _)| row.proposal);
-        if let Some(card) = awaited.filter(|card| card.terms.kind != Kind::Run) {
+        let is_own = |card: &Proposal| {
+            card.terms.kind != Kind::Run
+                && run.as_ref().is_some_and(|run| card.origin.run.as_ref() == Some(&run.id))
+        };
+        if let Some(card) = awaited.filter(is_own) {
             engine
                 .withdraw_if_live(
                     &mut self.tx,
@@ -371,10 +392,6 @@ impl Call<'_> {
                 )
                 .await?;
         }
-        let run = match &self.asked.run {
-            Some(key) => engine.own_run(&mut self.tx, key).await.ok(),
-            None => None,
-        };
         let facts = json!({"credential": clip(&self.asked.credential, 64), "why": why});
         self.tx.note(
             &run.as_ref().map_or(super::keep::VAULT.into(), Run::subject),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Attempt, Engine, Fault, find, off_thread};
 use crate::model::action::Action;
-use crate::model::checks::Subjects;
+use crate::model::checks::{CheckStatus, Subjects};
 use crate::model::detail::{Assessment, Detail, assess};
 use crate::model::policy::Policy;
 use crate::model::proposal::{Proposal, Relation, State};
@@ -113,7 +113,7 @@ impl Engine {
             .filter(|action| action.digest() == proposal.digest)
             .ok_or_else(|| damaged(&proposal))?;
         let earlier: Vec<_> = proposal.superseded.iter().map(|revision| revision.digest).collect();
-        let checks = policy.assess(
+        let mut checks = policy.assess(
             &proposal.action_type,
             &evidence,
             Subjects { current: proposal.digest, earlier: &earlier },
@@ -125,6 +125,10 @@ impl Engine {
         } else {
             Assessment::default()
         };
+        if !live && proposal.decision.is_some() {
+            // A decision keeps the checks that it saw, so these are ones that policy has come to require since.
+            checks.retain(|check| check.status != CheckStatus::NotRun);
+        }
         let detail = Detail {
             blocker,
             team: self.team(&proposal, policy, approvals_needed, now),

@@ -66,7 +66,7 @@ impl Engine {
         let counted = self.role.map(|_| policy.counted_hours(address));
         let effect = (submission.key.is_some() && source.executes).then(|| action.effect_digest());
         let entry = Entry {
-            headline: card::headline(&action, &terms, ticket),
+            headline: card::headline(&action, &terms, ticket, policy),
             submission: Submission { action, ..submission },
             source: source.clone(),
             defaulted,
@@ -109,12 +109,8 @@ impl Engine {
         // What policy refuses takes nothing's place, now or when the key is next used.
         let accepted = ruling.verdict != Verdict::Refuse;
         if let Some(seq) = keyed.filter(|_| accepted && kin.replaced().is_some()) {
-            let mut row = tx.row(seq).await?;
-            let mut next = row.proposal.clone();
-            let event =
-                next.apply(Command::Withdraw { why: format!("replaced by {id}") }, proposer, now)?;
-            tx.update(&mut row, next, event.as_ref().map(|event| (event, proposer)), None, now)
-                .await?;
+            let (mut row, why) = (tx.row(seq).await?, format!("replaced by {id}"));
+            super::apply(tx, &mut row, Command::Withdraw { why }, proposer, None, now).await??;
         }
         let earlier = match &entry.source.recovers {
             Some(id) => Some(Earlier::of(

@@ -22,6 +22,7 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use futures_util::TryFutureExt as _;
 use tokio::sync::Mutex;
 
 pub use self::clearance::Clearance;
@@ -29,7 +30,7 @@ use super::presence::Presence;
 use super::search::Index;
 use super::{Error, PolicyFile, Result, now};
 use crate::model::Invalid;
-use crate::model::lifecycle::Command;
+use crate::model::lifecycle::{Command, Refusal};
 use crate::model::proposal::{CLOCK, Proposal, Session};
 use crate::model::team::Role;
 use crate::model::time::Time;
@@ -165,10 +166,14 @@ impl Engine {
         self.shared.store.close().await;
     }
 
-    async fn attempt<T>(&self, work: impl Future<Output = Attempt<T>>) -> Result<T> {
+    /// An `async fn` would hold `work` twice, and a crowded server holds thousands of these.
+    fn attempt<T>(
+        &self,
+        work: impl Future<Output = Attempt<T>>,
+    ) -> impl Future<Output = Result<T>> {
         let place =
             if self.token().is_some() { "the server's database" } else { &self.shared.place };
-        work.await.map_err(|fault| fault.at(place))
+        work.map_err(move |fault| fault.at(place))
     }
 
     /// `None` for a request that names no session.
@@ -202,15 +207,15 @@ impl Engine {
         command: Command,
         payload: Option<Payload>,
     ) -> Attempt<Proposal> {
-        let mut next = locked.row.proposal.clone();
-        let applied = next.apply(command, &self.actor, locked.now);
-        if let Ok(event) = &applied
-            && (event.is_some() || next != locked.row.proposal)
-        {
-            let event = event.as_ref().map(|event| (event, self.actor.as_str()));
-            locked.tx.update(&mut locked.row, next, event, payload.as_ref(), locked.now).await?;
-            intake::file(&mut locked.tx, &locked.row, event.map(|(event, _)| event));
-        }
+        let applied = apply(
+            &mut locked.tx,
+            &mut locked.row,
+            command,
+            &self.actor,
+            payload.as_ref(),
+            locked.now,
+        )
+        .await?;
         self.commit(locked.tx).await?;
         applied?;
         Ok(locked.row.proposal)
@@ -250,8 +255,41 @@ impl Engine {
                 return Ok((snapshot, row));
             }
             drop(snapshot);
-            self.commit(self.lock(id).await?.tx).await?;
+            // Boxed, since few reads come this far and it would be most of each one's size.
+            Box::pin(async { self.commit(self.lock(id).await?.tx).await }).await?;
         }
+    }
+}
+
+/// Applies the command, and saves what it changed with its event. A refusal changes nothing.
+async fn apply(
+    tx: &mut Writer,
+    row: &mut Row,
+    command: Command,
+    actor: &str,
+    payload: Option<&Payload>,
+    now: Time,
+) -> Attempt<std::result::Result<(), Refusal>> {
+    let mut next = row.proposal.clone();
+    let applied = next.apply(command, actor, now);
+    if let Ok(event) = &applied
+        && (event.is_some() || next != row.proposal)
+    {
+        tx.update(row, next, event.as_ref().map(|event| (event, actor)), payload, now).await?;
+        intake::file(tx, row, event.as_ref());
+    }
+    Ok(applied.map(drop))
+}
+
+/// A reviewer's message or note, unless it is blank.
+fn written(text: Option<String>) -> Result<Option<String>> {
+    const MOST_BYTES: usize = 4000;
+    match text.filter(|text| !text.trim().is_empty()) {
+        Some(text) if text.len() > MOST_BYTES => {
+            Err(Invalid(format!("a message or note may be at most {MOST_BYTES} bytes; shorten it"))
+                .into())
+        }
+        text => Ok(text),
     }
 }
 

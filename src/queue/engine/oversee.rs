@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::keep::{VAULT, existing_key};
-use super::{Attempt, Engine, Locked};
+use super::review::with_decision;
+use super::{Attempt, Engine, Locked, written};
 use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::lifecycle::{Event, Refusal};
@@ -13,7 +14,7 @@ use crate::model::time::Time;
 use crate::model::vault::{Lock, OpenRetrospective, Oversight, Run};
 use crate::model::{Invalid, clip, detail};
 use crate::queue::{Error, Oversee, Result, now};
-use crate::store::{Payload, Row, Writer};
+use crate::store::{Row, Writer};
 
 #[async_trait]
 impl Oversee for Engine {
@@ -98,8 +99,7 @@ impl Oversee for Engine {
             let mut next = row.proposal.clone();
             let broken = next.break_glass(&self.actor, seen, reason, obstacle, now);
             let event = broken.clone().unwrap_or_else(|why| Event::BreakGlassRefused { why });
-            let payload = (broken.is_ok() && !checks_seen.is_empty())
-                .then(|| Payload { checks_seen, ..Payload::default() });
+            let payload = with_decision(checks_seen, None).filter(|_| broken.is_ok());
             tx.update(&mut row, next, Some((&event, &self.actor)), payload.as_ref(), now).await?;
             self.commit(tx).await?;
             broken.map_err(|why| {
@@ -127,10 +127,7 @@ impl Oversee for Engine {
                 )
                 .into());
             }
-            let (mut next, note) = (
-                row.proposal.clone(),
-                note.filter(|note| !note.trim().is_empty()).map(|note| clip(&note, 4000)),
-            );
+            let (mut next, note) = (row.proposal.clone(), written(note)?);
             let event = next.close_retrospective(&self.actor, justified, note, now)?;
             tx.update(&mut row, next, Some((&event, &self.actor)), None, now).await?;
             self.commit(tx).await?;
@@ -161,7 +158,7 @@ impl Engine {
                 self.actor, proposal.action_type
             ));
         }
-        let mut detail = self.detail_of(tx, row).await?;
+        let detail = self.detail_of(tx, row).await?;
         if proposal.source.gate == Source::VAULT && self.vault_lock(tx).await? != Lock::Unlocked {
             return refuse("the vault is locked".into());
         }
@@ -175,7 +172,6 @@ impl Engine {
             .brief
             .and_then(|brief| brief.cannot_approve)
             .map(|_| "its backend would not take it".to_owned());
-        detail.checks.retain(|check| check.reported_by.is_none());
         Ok((by_policy.or(by_backend), detail.checks))
     }
 }

@@ -48,10 +48,14 @@ impl Propose for Engine {
                 self.expect_own(&undone, "recover")?;
                 *id = undone.id;
             }
+            let is_alone = self.role.is_none() && source.gate == Source::HOOK;
             let (engine, rules) = (self.clone(), policy.clone());
             let prepare =
                 move |submission| engine.prepare(&rules, &source, waiter.clone(), submission, None);
-            off_thread(move || submissions.into_iter().map(prepare).collect()).await
+            // A hook's process has nothing else to do, and starting a thread would be felt.
+
+            let prepare_all = move || submissions.into_iter().map(prepare).collect();
+            if is_alone { Ok(prepare_all()) } else { off_thread(prepare_all).await }
         });
         let (mut answers, mut retried_bytes) = (Vec::new(), 0);
         for admitted in self.arrive(policy.clone(), prepared.await?).await? {
@@ -141,7 +145,10 @@ impl Propose for Engine {
                 handle,
                 ..Outcome::default()
             };
-            if !results.is_empty() || !locked.row.proposal.source.executes {
+            if locked.row.proposal.purged_at.is_some() {
+                // A late report must not bring contents back.
+                (outcome, results) = (Outcome { exit_code, ..Outcome::default() }, Vec::new());
+            } else if !results.is_empty() || !locked.row.proposal.source.executes {
                 results.iter_mut().for_each(|result| {
                     result.detail =
                         result.detail.as_ref().map(|detail| clip(detail, MAX_DETAIL_CHARS))
@@ -155,18 +162,11 @@ impl Propose for Engine {
                 && matches!(proposal.state, State::Executing | State::Unknown);
             if let Some(undone) = proposal.source.recovers.clone().filter(|_| undoes) {
                 let mut row = find(&mut locked.tx, &undone, None).await?;
-                let mut next = row.proposal.clone();
+                let recover = Command::Recover { by: proposal.id.clone() };
                 // If another recovery got there first, this one's own result must still be recorded.
-                if let Ok(Some(event)) = next.apply(
-                    Command::Recover { by: proposal.id.clone() },
-                    &self.actor,
-                    locked.now,
-                ) {
-                    locked
-                        .tx
-                        .update(&mut row, next, Some((&event, &self.actor)), None, locked.now)
+                let _ =
+                    super::apply(&mut locked.tx, &mut row, recover, &self.actor, None, locked.now)
                         .await?;
-                }
             }
             let command = if goes_on {
                 Command::Attempt { status, outcome }

@@ -230,7 +230,7 @@ impl Engine {
                 continue;
             };
             if row.proposal.state == State::Pending {
-                (ticket.brief, next.evidence) = (digest, row.proposal.evidence + 1);
+                ticket.brief = digest;
                 let payload = Payload { brief: Some(brief), ..Payload::default() };
                 let event = (&Event::Refreshed, &*parcel.first.proposer);
                 tx.update(&mut row, next, Some(event), Some(&payload), now).await?;

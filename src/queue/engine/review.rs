@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Attempt, Engine, upkeep};
+use super::{Attempt, Engine, upkeep, written};
 use crate::card;
 use crate::model::Invalid;
 use crate::model::action::Action;
@@ -15,14 +15,12 @@ use crate::model::latency::{Report, Scope};
 use crate::model::lifecycle::Command;
 use crate::model::policy::{Case, Precedent, Verdict};
 use crate::model::proposal::Proposal;
-use crate::model::team::{Whose, token_name};
+use crate::model::team::{Address, Whose, token_name};
 use crate::model::time::Period;
 use crate::queue::{
     Detail, Moment, Page, Preview, Query, Rejection, Result, Review, Totals, Version, View, now,
 };
 use crate::store::{Lookup, Payload, Row, Snapshot};
-
-const MAX_MESSAGE_BYTES: usize = 4000;
 
 #[async_trait]
 impl Review for Engine {
@@ -80,7 +78,18 @@ impl Review for Engine {
     }
 
     async fn latency(&self, scope: Scope) -> Result<Report> {
-        self.attempt(self.measure(scope, |_| {})).await
+        let (mut report, policy) =
+            (self.attempt(self.measure(scope, |_| {})).await?, self.policy()?);
+        for finding in &mut report.findings {
+            let address = Address {
+                action_type: &finding.action_type,
+                system: "",
+                escalated: false,
+                person: "",
+            };
+            finding.name_owners(&policy.asked(address));
+        }
+        Ok(report)
     }
 
     async fn raw_opened(&self, id: &str) -> Result<Proposal> {
@@ -105,8 +114,9 @@ impl Review for Engine {
 
     async fn claim(&self, id: &str, lasts: Period, take_over: bool) -> Result<Proposal> {
         self.attempt(async {
-            let (session, locked) = // Whoever may still reject it must be able to get past a claim to do so.
- (self.session().await?, self.lock_to_decide(id, take_over).await?);
+            // Whoever may still reject it must be able to get past a claim to do so.
+            let (session, locked) =
+                (self.session().await?, self.lock_to_decide(id, take_over).await?);
             let until = locked.now + lasts;
             self.conclude(locked, Command::Claim { session, until, take_over }, None).await
         })
@@ -196,14 +206,7 @@ impl Review for Engine {
         seen: Option<Digest>,
         rejection: Rejection,
     ) -> Result<Proposal> {
-        let written = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-        let (message, note) = (written(rejection.message), written(rejection.note));
-        if [&message, &note].into_iter().flatten().any(|text| text.len() > MAX_MESSAGE_BYTES) {
-            return Err(Invalid(format!(
-                "a message or note may be at most {MAX_MESSAGE_BYTES} bytes; shorten it"
-            ))
-            .into());
-        }
+        let (message, note) = (written(rejection.message)?, written(rejection.note)?);
         self.attempt(async {
             let mut locked = self.lock_to_decide(id, true).await?;
             let (mut blocker, mut checks) = (None, Vec::new());
@@ -222,7 +225,7 @@ impl Review for Engine {
     }
 }
 
-fn with_decision(mut checks_seen: Vec<Check>, note: Option<String>) -> Option<Payload> {
+pub(super) fn with_decision(mut checks_seen: Vec<Check>, note: Option<String>) -> Option<Payload> {
     // What a backend reported is stored with its brief.
     checks_seen.retain(|check| check.reported_by.is_none());
     (note.is_some() || !checks_seen.is_empty()).then(|| Payload {
@@ -286,7 +289,7 @@ impl Engine {
             })
         };
         let defaulted = proposal.defaulted.into_iter().filter(untouched).collect();
-        let headline = card::headline(&action, &proposal.terms, proposal.ticket.as_ref());
+        let headline = card::headline(&action, &proposal.terms, proposal.ticket.as_ref(), &policy);
         let command = Command::Edit { seen, digest: action.digest(), headline, ruling, defaulted };
         Ok((before, action, command))
     }

@@ -7,6 +7,7 @@ use super::intake::new_id;
 use super::{Attempt, Engine, find};
 use crate::model::digest::Digest;
 use crate::model::lifecycle::Command;
+use crate::model::proposal::Session;
 use crate::model::team::token_name;
 use crate::model::time::Time;
 use crate::model::vault::{Peer, Run, Secret};
@@ -127,6 +128,27 @@ impl Engine {
         Ok(tx.update_run(run, now).await?)
     }
 
+    pub(super) async fn end_abandoned_runs(
+        &self,
+        mut has_gone: impl FnMut(&Session) -> bool,
+    ) -> Attempt<()> {
+        let mut over = self.shared.store.read().await?.live_runs(i64::MAX).await?;
+        over.retain(|run| {
+            run.is_abandoned(now()) || run.session.as_ref().is_some_and(&mut has_gone)
+        });
+        if over.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.shared.store.write().await?;
+        for mut run in tx.live_runs(i64::MAX).await? {
+            if over.iter().any(|gone| gone.id == run.id) {
+                let why = "the server stopped hearing from it".into();
+                self.end_run(&mut tx, &mut run, "run_ended", why, now()).await?;
+            }
+        }
+        self.commit(tx).await
+    }
+
     pub(super) async fn withdraw_if_live(
         &self,
         tx: &mut Writer,
@@ -137,12 +159,8 @@ impl Engine {
         tx.flush().await?;
         let mut row = find(tx, id, None).await?;
         self.settle(tx, &mut row, now).await?;
-        let mut next = row.proposal.clone();
-        if let Ok(Some(event)) =
-            next.apply(Command::Withdraw { why: why.to_owned() }, &self.actor, now)
-        {
-            tx.update(&mut row, next, Some((&event, &self.actor)), None, now).await?;
-        }
+        let withdraw = Command::Withdraw { why: why.to_owned() };
+        let _ = super::apply(tx, &mut row, withdraw, &self.actor, None, now).await?;
         Ok(())
     }
 }

@@ -67,7 +67,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Ends what the sessions that have gone were holding. `has_gone` is asked about each remote one.
+    /// Ends what the sessions that have gone were holding, and their runs. `has_gone` is asked about each remote one.
     pub async fn bury(&self, mut has_gone: impl FnMut(&Session) -> bool) -> Result<()> {
         self.attempt(async {
             let mut ended = self.shared.store.read().await?.holders().await?;
@@ -78,34 +78,9 @@ impl Engine {
             for some in ended.chunks(64) {
                 self.record_lapses(some).await?;
             }
-            let mut snapshot = self.shared.store.read().await?;
             // A server that has been locked elsewhere forgets its key here.
-            self.vault_lock(&mut snapshot).await?;
-            let mut over = snapshot.live_runs(i64::MAX).await?;
-            drop(snapshot);
-            over.retain(|run| {
-                run.is_abandoned(now()) || run.session.as_ref().is_some_and(&mut has_gone)
-            });
-            if !over.is_empty() {
-                let mut tx = self.shared.store.write().await?;
-                for mut run in tx
-                    .live_runs(i64::MAX)
-                    .await?
-                    .into_iter()
-                    .filter(|run| over.iter().any(|gone| gone.id == run.id))
-                {
-                    self.end_run(
-                        &mut tx,
-                        &mut run,
-                        "run_ended",
-                        "the server stopped hearing from it".into(),
-                        now(),
-                    )
-                    .await?;
-                }
-                self.commit(tx).await?;
-            }
-            Ok(())
+            self.vault_lock(&mut self.shared.store.read().await?).await?;
+            self.end_abandoned_runs(has_gone).await
         })
         .await
     }

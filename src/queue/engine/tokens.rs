@@ -13,6 +13,19 @@ use crate::store;
 const PREFIX: &str = "yeanay_";
 
 impl Engine {
+    /// Policy's groups in which no member has a token that can decide.
+    pub async fn groups_with_nobody(&self) -> Result<Vec<String>> {
+        let (policy, now) = (self.policy()?, now());
+        let mut groups = policy.group_names();
+        for token in self.tokens().await? {
+            if token.role.decides() && token.ending(now).is_none() {
+                let own = policy.groups_of(&token.name);
+                groups.retain(|group| !own.contains(group));
+            }
+        }
+        Ok(groups)
+    }
+
     /// The token with this secret, whether or not it still works.
     pub async fn token_with(&self, secret: &str) -> Result<Option<Token>> {
         let hash = Digest::of(&[secret.as_bytes()]);

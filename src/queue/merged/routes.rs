@@ -1,7 +1,7 @@
 //! Sends each call to the member that it concerns.
 
 use async_trait::async_trait;
-use futures_util::future::{join_all, select_ok};
+use futures_util::future::join_all;
 
 use super::Merged;
 use crate::model::action::Action;
@@ -174,7 +174,11 @@ impl Oversee for Merged {
 
     async fn revoke_run(&self, id: &str) -> Result<Run> {
         let revoking = self.members.iter().map(|member| member.queue.revoke_run(id));
-        Ok(select_ok(revoking.collect::<Vec<_>>()).await?.0)
+        // A server that is away may be the one that has it.
+        let rank =
+            |answer: &Result<Run>| (answer.is_ok(), !matches!(answer, Err(Error::NotFound(_))));
+        let best = join_all(revoking).await.into_iter().max_by_key(rank);
+        best.unwrap_or_else(|| Err(Error::NotFound("there is no queue".into())))
     }
 
     async fn break_glass(&self, id: &str, seen: Digest, reason: &str) -> Result<Proposal> {

@@ -383,3 +383,14 @@ fn material_that_cannot_be_read_is_said_to_be_missing() {
     console.wait_for("There is no diff");
     console.wait_for("check runs could be read");
 }
+
+#[test]
+fn a_gateways_hiccup_does_not_cost_a_card_its_diff() {
+    let github = GitHub::with_runs(1);
+    let home = github.home();
+    github
+        .server
+        .once(|request| request.target.contains("/compare/"), |_| Some(reply(502, json!({}))));
+    home.run(&["list"]).expect(1, "502");
+    assert!(home.pending()["action"]["params"]["patch"].is_string());
+}

@@ -436,3 +436,45 @@ fn the_old_lines_of_a_file_of_secrets_are_never_stored() {
     home.run(&["recover", text(&proposal["id"])]).expect(3, "its old content was not stored");
     assert!(!home.stored().contains("TESTSECRET"));
 }
+
+#[test]
+fn no_other_way_to_change_a_file_of_secrets_stores_them() {
+    let home = Home::new();
+    home.write(".env", "KEY=TESTSECRET\n");
+    home.write("notes", "old\n");
+    let in_part =
+        json!({"file_path": home.path(".env"), "old_string": "KEY=", "new_string": "KEY2="});
+    expect_denial(claude(&home, "Edit", in_part), "replace whole lines");
+    let patch =
+        "*** Begin Patch\n*** Update File: .env\n*** Move to: notes\n@@\n+A=1\n*** End Patch";
+    let moving = event(&home, "PreToolUse", "apply_patch", json!({"command": patch}));
+    expect_denial(start(&home, &["codex"], &moving), "may hold secrets");
+    assert!(!home.stored().contains("TESTSECRET"));
+}
+
+#[test]
+fn undoing_the_removal_of_a_file_of_secrets_does_not_write_placeholders() {
+    let home = Home::new();
+    let input = json!({"file_path": home.path(".env"), "content": "KEY=1\n"});
+    let hook = claude(&home, "Write", input.clone());
+    let written = approve(&home);
+    answer(hook);
+    home.write(".env", "KEY=1\n");
+    expect_silence(start(&home, &["claude"], &event(&home, "PostToolUse", "Write", input)));
+    let recovery = home.spawn(&["recover", text(&written["id"])]);
+    let removed = approve(&home);
+    recovery.finish().expect(0, "");
+    home.run(&["recover", text(&removed["id"])]).expect(3, "its old content was not stored");
+    assert!(!home.path(".env").exists());
+}
+
+#[test]
+fn a_script_that_changes_while_its_card_waits_is_denied() {
+    let home = Home::new();
+    home.write("job.py", "pass\n");
+    let hook = claude(&home, "Bash", json!({"command": "python3 job.py --all"}));
+    home.pending();
+    home.write("job.py", "wipe()\n");
+    approve(&home);
+    expect_denial(hook, "stale");
+}

@@ -275,5 +275,16 @@ fn the_filesystem_servers_writes_get_diffs_only_within_its_folders() {
         assert_eq!(home.pending()["action"]["params"]["before"], before);
         reject(&home, &home.pending(), "no");
     }
+    home.write("files/.env", "KEY=outside-marker");
+    for dry_run in [false, true] {
+        let edits = json!([{"oldText": " KEY=outside-marker ", "newText": "KEY=2"}]);
+        let arguments = json!({"path": ".env", "edits": edits, "dryRun": dry_run});
+        wire.send(json!({"id": u8::from(dry_run), "method": "tools/call", "params": {"name": "edit_file", "arguments": arguments}}));
+        assert_eq!(
+            home.pending()["action"]["params"]["edits"][0],
+            json!({"oldText": "(withheld)", "newText": "KEY=2"})
+        );
+        reject(&home, &home.pending(), "no");
+    }
     assert!(!home.stored().contains("outside-marker"));
 }

@@ -77,11 +77,17 @@ fn a_file_that_changes_while_the_card_is_open_stops_the_run() {
 fn a_script_rewritten_while_it_waits_does_not_run() {
     let home = Home::new();
     home.write("deploy.sh", "#!/bin/sh\ntrue\n");
-    let gate = home.spawn(&["run", "--", "./deploy.sh"]);
-    let proposal = home.pending();
-    home.write("deploy.sh", "#!/bin/sh\ntouch ran\n");
-    home.approve(&proposal).expect(0, "approved");
-    gate.finish().expect(125, "stale");
+    for argv in [
+        &["./deploy.sh"][..],
+        &["sh", "deploy.sh"],
+        &["env", "A=1", "sh", "-c", "true && ./deploy.sh"],
+    ] {
+        let gate = home.spawn(&[&["run", "--"], argv].concat());
+        let proposal = home.pending();
+        home.write("deploy.sh", home.read("deploy.sh") + "touch ran\n");
+        home.approve(&proposal).expect(0, "approved");
+        gate.finish().expect(125, "stale");
+    }
 }
 
 #[test]

@@ -139,3 +139,12 @@ fn the_console_tells_the_first_of_two_that_it_is_not_approved_yet() {
     second.press("\r", "· you").press("a", "1 Approve this action").press("1", "Approved sha256");
     assert_eq!(team.api("agent").read(&proposal)["state"], "approved");
 }
+
+#[test]
+fn a_group_in_which_nobody_has_a_token_is_named() {
+    let team = Team::new("groups: {dba: {members: [dba-1]}}");
+    let admin = team.client("admin");
+    admin.run(&["doctor"]).expect(0, "no member of dba has a reviewer's token");
+    team.token("dba-1");
+    assert!(!admin.run(&["doctor"]).expect(0, "knows you").stdout.contains("dba"));
+}
