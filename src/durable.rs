@@ -18,12 +18,10 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     sync_folder_of(&path)
 }
 
-/// Of processes that create a file together, one succeeds and the others leave it alone.
-pub fn create_if_missing(path: &Path, text: &str) -> io::Result<()> {
-    match draft(path, text)?.persist_noclobber(path) {
-        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-        _ => sync_folder_of(path),
-    }
+/// Fails with [`io::ErrorKind::AlreadyExists`] rather than replace anything.
+pub fn create(path: &Path, text: &str) -> io::Result<()> {
+    draft(path, text)?.persist_noclobber(path)?;
+    sync_folder_of(path)
 }
 
 /// Makes a file's new name, or its removal, survive a power cut.

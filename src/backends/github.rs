@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
-use super::http::{Http, Result, Scheme, found, permitted};
+use super::http::{Http, Result, Scheme, found};
 use super::{
     Answer, Asked, Backend, Fate, Fault, Listing, Product, Reading, Settings, named, text, time,
     undecidable,
@@ -230,7 +230,7 @@ impl GitHub {
 
     /// `None` if the token may not read it.
     async fn material(&self, url: Url) -> Result<Option<Value>> {
-        permitted(self.http.get(url).await)?.map(|reply| reply.json()).transpose()
+        self.http.get_extra(url).await?.map(|reply| reply.json()).transpose()
     }
 
     async fn call(&self, repository: &str, run: &Value, entry: &Value) -> Result<Call> {
@@ -377,8 +377,7 @@ impl GitHub {
         let mut next =
             Some(self.url(repository, &["commits", sha, "check-runs"], &[("per_page", "100")]));
         while let Some(url) = next.take() {
-            let Some(reply) =
-                permitted(self.http.get(url).await)?.filter(|_| brief.checks.len() < MOST)
+            let Some(reply) = self.http.get_extra(url).await?.filter(|_| brief.checks.len() < MOST)
             else {
                 brief.warnings.push("Not all of the commit's check runs could be read".into());
                 break;

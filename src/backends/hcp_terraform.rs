@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::http::{Http, Result, Scheme, found, permitted};
+use super::http::{Http, Result, Scheme, found};
 use super::{
     Answer, Asked, Backend, Fate, Fault, Listing, Product, Reading, Settings, named, text, time,
 };
@@ -226,11 +226,10 @@ impl Hcp {
     /// The redacted form comes first, so that secrets need not reach this machine at all.
     async fn plan(&self, id: &str) -> Result<Option<Value>> {
         for form in ["json-output-redacted", "json-output"] {
-            let reply = permitted(
-                self.http
-                    .get(self.http.url(&[self.root, &["plans", id, form]].concat(), &[]))
-                    .await,
-            )?;
+            let reply = self
+                .http
+                .get_extra(self.http.url(&[self.root, &["plans", id, form]].concat(), &[]))
+                .await?;
             let Some(reply) = reply.filter(|reply| reply.status == 200) else { continue };
             let mut plan: serde_json::Map<String, Value> = reply.json()?;
             if let Some(version) = plan.remove("plan_format_version") {

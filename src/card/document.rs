@@ -158,6 +158,10 @@ impl Line {
         self.bytes.start as usize..self.bytes.end as usize
     }
 
+    pub fn starts(&self, role: Role) -> bool {
+        self.role == role && !self.continues
+    }
+
     pub fn partner(&self) -> Option<usize> {
         self.partner.map(|line| line as usize)
     }

@@ -124,6 +124,9 @@ impl Card {
         let reading = kinds::read(action, proposal.terms.kind);
         let mut facts = Facts::default();
         reading.facts(&detail.guidance.inside_domains, &mut facts);
+        if !proposal.was_measured() {
+            reading.doubts(&mut facts);
+        }
         detail.brief.iter().for_each(|brief| backend::facts(brief, &mut facts));
         facts.warnings.extend(hidden_character_warning(action.json()));
         if !proposal.terms.registered && proposal.terms.kind == Kind::General {

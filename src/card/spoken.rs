@@ -13,14 +13,19 @@ pub fn line(document: &Document, index: usize, name_indents: bool) -> Option<Str
     let (line, text) = (&document.lines()[index], document.text(index));
     let content = if text.is_empty() { "(blank)" } else { text };
     let label = || document.label_in_force(index);
+    // An indent is all that shows how values nest.
+    let level = match (text.len() - text.trim_start_matches(' ').len()) / 2 {
+        0 => String::new(),
+        depth => format!(", level {}", depth + 1),
+    };
     Some(match line.role {
         Role::Blank => return None,
         _ if line.continues => format!("Continued: {text}"),
-        Role::Field => format!("{}: {}", label(), without_symbols(text.trim_start())),
+        Role::Field => format!("{}{level}: {}", label(), without_symbols(text.trim_start())),
         Role::Code | Role::Prose => format!("{}, quoted: {content}", label()),
         Role::Heading if starts_diff(document, index) => format!("File: {}", without_symbols(text)),
         Role::Heading => format!("Part: {}", without_symbols(text)),
-        Role::Item => format!("Detail: {}", without_symbols(text)),
+        Role::Item => format!("Detail{level}: {}", without_symbols(text.trim_start())),
         Role::Verbatim => format!("Quoted: {content}"),
         Role::Hunk => {
             let numbers = document.lines().get(index + 1).map_or([0; 2], |first| first.numbers);
@@ -49,11 +54,8 @@ pub fn line(document: &Document, index: usize, name_indents: bool) -> Option<Str
 
 /// What the diffs of a document add up to.
 pub fn totals(document: &Document) -> String {
-    let starts = |role| {
-        (0..document.lines().len()).filter(move |at| {
-            document.lines()[*at].role == role && !document.lines()[*at].continues
-        })
-    };
+    let starts =
+        |role| (0..document.lines().len()).filter(move |at| document.lines()[*at].starts(role));
     let files = starts(Role::Heading).filter(|at| starts_diff(document, *at)).count();
     let others = starts(Role::Heading).count() - files;
     let others = if others > 0 {

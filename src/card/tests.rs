@@ -342,3 +342,32 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_effect_and_facts_leave_out_nothing_that_changes_the_meaning() {
+    let binary =
+        "diff --git a/run b/run\nnew file mode 100755\nBinary files /dev/null and b/run differ\n";
+    for (kind, params, words) in [
+        (
+            "http.request",
+            json!({"method": "DELETE", "url": "https://h/users?all=true"}),
+            "Deletes h/users?all=true",
+        ),
+        (
+            "record.update",
+            json!({"records": [{"id": 7, "before": null, "after": {}}]}),
+            "Create the record 7",
+        ),
+        (
+            "file.write",
+            json!({"path": "a", "before": null, "after": ""}),
+            "Only the agent says that there is no a",
+        ),
+        ("repo.patch", json!({"patch": binary}), "Makes run executable"),
+    ] {
+        let Card { effect, dangers, warnings, .. } =
+            Card::new(&fixture::of(kind, params), &Clock::utc(fixture::NOW));
+        let said = [vec![effect], dangers, warnings].concat();
+        assert!(said.iter().any(|fact| fact.contains(words)), "{said:?}");
+    }
+}

@@ -5,7 +5,7 @@ use std::io::{self, Write as _};
 use anyhow::{Context as _, Result};
 use schemars::schema_for;
 
-use super::args::{Describe, FileKind, documented};
+use super::args::{Describe, FileKind, documented, for_man_pages};
 use super::config::Config;
 use super::output::Exit;
 use crate::console::{keymap, theme};
@@ -20,7 +20,7 @@ pub fn run(command: Describe) -> Result<Exit> {
         }
         Describe::Man { folder } => {
             std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(documented(), &folder))
+                .and_then(|()| clap_mangen::generate_to(for_man_pages(), &folder))
                 .with_context(|| folder.display().to_string())?;
             writeln!(
                 text,

@@ -1,7 +1,7 @@
 //! Ed25519 keys in PEM files.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use anyhow::{Context as _, Result, anyhow};
 use ed25519_dalek::SigningKey;
@@ -26,8 +26,11 @@ pub fn read_or_create(path: &Path) -> Result<SigningKey> {
     if !path.try_exists()? {
         let pair = KeypairBytes { secret_key: generate()?.to_bytes(), public_key: None };
         let pem = pair.to_pkcs8_pem(LineEnding::LF).map_err(|error| anyhow!("{error}"))?;
-        crate::durable::create_if_missing(path, &pem)
-            .with_context(|| path.display().to_string())?;
+        match crate::durable::create(path, &pem) {
+            // Of two processes that get here together, one key is kept and both use it.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            made => made.with_context(|| path.display().to_string())?,
+        }
     }
     Ok(read(path)?)
 }

@@ -1,6 +1,7 @@
 //! Edits a value in the reviewer's own editor.
 
 use std::io::{self, Write as _};
+use std::path::Path;
 
 /// The terminal must have been handed back first.
 pub async fn edit(text: &str) -> Result<String, String> {
@@ -17,9 +18,8 @@ async fn run(editor: &str, text: &str) -> io::Result<String> {
     let mut file = tempfile::Builder::new().prefix("yeanay-").suffix(suffix).tempfile()?;
     file.write_all(text.as_bytes())?;
     // The text is an agent's, and Vim would obey settings written in it.
-    let program = editor.split_whitespace().next().and_then(|program| program.rsplit('/').next());
-    let is_vim = matches!(program, Some("vim" | "nvim" | "gvim"));
-    let script = format!("{editor} {} \"$1\"", if is_vim { "--cmd 'set nomodeline'" } else { "" });
+    let script =
+        format!("{editor} {} \"$1\"", if is_vim(editor) { "--cmd 'set nomodeline'" } else { "" });
     let status = tokio::process::Command::new("sh")
         .args(["-c", &script, "sh"])
         .arg(file.path())
@@ -34,4 +34,14 @@ async fn run(editor: &str, text: &str) -> io::Result<String> {
         edited.pop();
     }
     Ok(edited)
+}
+
+/// Also behind a link, as `vi` and `editor` usually are.
+fn is_vim(editor: &str) -> bool {
+    let program = Path::new(editor.split_whitespace().next().unwrap_or_default());
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let real =
+        std::env::split_paths(&folders).find_map(|folder| folder.join(program).canonicalize().ok());
+    let stems = [Some(program), real.as_deref()].into_iter().flatten().filter_map(Path::file_stem);
+    stems.filter_map(|stem| stem.to_str()).any(|stem| ["vim", "nvim", "gvim"].contains(&stem))
 }

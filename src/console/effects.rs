@@ -1,14 +1,12 @@
 //! Carries out effects in the background. Each result comes back as a message.
 
-use std::io::Write as _;
-use std::os::unix::fs::OpenOptionsExt as _;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::message::{Change, Control, Effect, Message, Oversight};
+use super::message::{Change, Control, Effect, Intervention, Message};
 use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
@@ -118,16 +116,16 @@ impl Effects {
     }
 
     /// It waits behind no other change, and a quick quit does not cut it short.
-    fn oversee(&mut self, act: Oversight) {
+    fn oversee(&mut self, act: Intervention) {
         let (queue, results, busy) = (self.queue.clone(), self.results.clone(), self.busy.clone());
         self.errands.spawn(async move {
             let told = match act {
-                Oversight::LockVault => queue
+                Intervention::LockVault => queue
                     .lock_vault()
                     .await
                     .map(|()| "The vault is locked, on every server.".into())
                     .map_err(|error| format!("Not locked: {error}")),
-                Oversight::RevokeRun(id) => {
+                Intervention::RevokeRun(id) => {
                     let revoked = queue
                         .revoke_run(&id)
                         .await
@@ -246,9 +244,7 @@ fn export_targets(detail: &Detail) -> Result<String, String> {
         format!("yeanay-{}-rev{}-targets.json", detail.proposal.id, detail.proposal.revision());
     let path = std::path::absolute(&name).unwrap_or_else(|_| name.into());
     let done = format!("Saved {} to {}", count(targets.len(), "target"), path.display());
-    let file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
-    let written = file.and_then(|mut file| {
-        file.write_all(format!("{:#}\n", serde_json::Value::from(targets)).as_bytes())
-    });
+    let written =
+        crate::durable::create(&path, &format!("{:#}\n", serde_json::Value::from(targets)));
     written.map(|()| done).map_err(|error| format!("{}: {error}", path.display()))
 }

@@ -59,6 +59,8 @@ pub enum Order {
     Leave,
     /// Back to the card itself, from its raw view or another.
     CloseFace,
+    /// Closes the menu, wherever its focus is.
+    Cancel,
     SelectRow(usize),
     SelectAfter(Cursor),
     Whose(Whose),
@@ -110,7 +112,7 @@ pub struct Shown {
     pub list: Option<(usize, usize)>,
     pub body: Option<ShownBody>,
     /// How far a menu's middle is scrolled, after keeping it within bounds.
-    pub menu_scroll: usize,
+    pub panel_scroll: usize,
     pub latency_scroll: Option<usize>,
 }
 
@@ -144,7 +146,7 @@ pub enum Effect {
     Change(String, Change),
     Export(Arc<Detail>),
     Recover(String),
-    Oversee(Oversight),
+    Oversee(Intervention),
     /// For whatever owns the terminal.
     Terminal(Control),
 }
@@ -163,7 +165,7 @@ pub enum Change {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Oversight {
+pub enum Intervention {
     LockVault,
     RevokeRun(String),
 }

@@ -135,7 +135,7 @@ impl Pager {
     /// Moves to the next or previous line of a role. Returns whether there was one.
     pub fn jump(&mut self, role: Role, forward: bool) -> bool {
         let lines = self.document.lines();
-        let is_start = |index: &usize| lines[*index].role == role && !lines[*index].continues;
+        let is_start = |index: &usize| lines[*index].starts(role);
         let found = if forward {
             (self.top.line + 1..lines.len()).find(is_start)
         } else {

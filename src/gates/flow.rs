@@ -24,7 +24,7 @@ pub struct Grant {
 /// An action's preconditions as they are now.
 pub type Measured = std::result::Result<Map<String, Value>, Invalid>;
 
-/// Who is asking, for the gates that are commands.
+// Who is asking, for the gates that are commands. As a doc comment, this would replace their help.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Asker {
     /// Act at most once for this key, however often it is retried

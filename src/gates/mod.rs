@@ -9,6 +9,7 @@ pub mod mcp;
 pub mod patch;
 pub mod recover;
 pub mod run;
+mod scripts;
 pub mod terraform;
 pub mod tool;
 

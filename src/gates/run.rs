@@ -8,6 +8,7 @@ use rustix::fs::FileType;
 use rustix::process::{Pid, Signal};
 use serde_json::{Map, Value, json};
 
+use super::scripts::scripts;
 use super::{Asker, Errand, exact_text, exit_code, file_state, host};
 use crate::analysis::{quote, shell};
 use crate::model::Invalid;
@@ -47,12 +48,8 @@ pub async fn run(queue: &dyn Propose, request: Request, setting: Setting<'_>) ->
     let source = Source::gate(Source::RUN, Some("/argv"));
     // A script could be rewritten while its card waits.
     let program = request.argv.first().filter(|program| program.contains('/')).map(PathBuf::from);
-    let scripts = shell::argv(request.argv.iter().map(String::as_str), false).scripts;
-    let scripts: Vec<_> = scripts
-        .into_iter()
-        .map(PathBuf::from)
-        .filter(|script| setting.folder.join(script).is_file())
-        .collect();
+    let analysis = shell::argv(request.argv.iter().map(String::as_str), false);
+    let scripts = scripts(&analysis, setting.folder);
     let measure = || {
         let state = |file: &PathBuf| {
             Ok((format!("file:{}", file.display()), file_state(&setting.folder.join(file))?))

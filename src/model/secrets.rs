@@ -196,16 +196,17 @@ fn mask_header_value(value: &mut Value, key: &MaskKey) {
     }
 }
 
-/// A word such as `true` under `require_password` is a setting, and stays in sight.
+/// These stay in sight: `true` under `require_password`, and a script under `bin/reset-password`.
 fn mask_by_name(name: &str, value: &mut Value, key: &MaskKey) {
-    let is_a_choice = |text: &str| {
-        ["", "true", "false", "yes", "no"].iter().any(|word| word.eq_ignore_ascii_case(text))
+    let is_secret = |text: &str| {
+        let is_a_choice =
+            ["", "true", "false", "yes", "no"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        let is_a_text = text.trim().contains('\n') && !text.starts_with("-----BEGIN");
+        secret_names::of_param(name) && !name.contains(['/', ' ']) && !is_a_choice && !is_a_text
     };
     match value {
         _ if is_mask(value) => {}
-        Value::String(text) if secret_names::of_param(name) && !is_a_choice(text) => {
-            key.mask(value)
-        }
+        Value::String(text) if is_secret(text) => key.mask(value),
         Value::Object(fields) => {
             fields.iter_mut().for_each(|(name, field)| mask_by_name(name, field, key))
         }
@@ -241,7 +242,7 @@ mod tests {
     fn params_that_can_only_be_secrets_are_masked_at_any_depth() {
         let secret = json!({"dbPassword": "SECRET", "body": {"apps": [{"client_secret": "SECRET", "API-KEY": "SECRET"}]}});
         assert!(!masked(secret, Kind::General, None).to_string().contains("SECRET"));
-        let open = json!({"token": "USDC", "secret": "prod/db", "require_password": "False", "password_hint": "x"});
+        let open = json!({"token": "USDC", "secret": "prod/db", "require_password": "False", "password_hint": "x", "bin/reset-password": "rm x", "get-password": "set -e\nrm x"});
         assert_eq!(masked(open.clone(), Kind::General, None), open);
     }
 

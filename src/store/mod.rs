@@ -194,26 +194,26 @@ impl Store {
             tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
         let patient_until = Instant::now() + LONGEST_SCRUB;
         loop {
-            match self
-                .pool
-                .begin_with(self.database.dialect().begin_write)
-                .await
-                .map_err(Error::from)
-            {
+            let begun = self.pool.begin_with(self.database.dialect().begin_write).await;
+            match begun.map_err(Error::from) {
                 Err(Error::Locked)
-                    if Instant::now() < patient_until
-                        && self.read().await?.needs_scrub().await? => {}
+                    if Instant::now() < patient_until && self.is_being_scrubbed() => {}
                 tx => return Writer::new(Snapshot { tx: tx? }, turn).await,
             }
         }
+    }
+
+    /// PostgreSQL's scrub holds up no writer.
+    fn is_being_scrubbed(&self) -> bool {
+        matches!(&self.database, Database::Sqlite(path) if sqlite::is_being_scrubbed(path))
     }
 
     /// Rewrites the files, so that nothing that was erased is left in their free space or the log.
     pub async fn scrub(&self) -> Result<()> {
         let purges: i64 =
             sqlx::query_scalar("SELECT unscrubbed FROM head").fetch_one(&self.pool).await?;
-        match self.database {
-            Database::Sqlite(_) => sqlite::scrub(&self.pool).await?,
+        match &self.database {
+            Database::Sqlite(path) => sqlite::scrub(&self.pool, path).await?,
             Database::Postgres(_) => postgres::scrub(&self.pool).await?,
         }
         sqlx::query("UPDATE head SET unscrubbed = 0 WHERE unscrubbed = $1")

@@ -1,6 +1,6 @@
 //! What is particular to SQLite: its file, its pragmas and its write lock.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 
@@ -27,11 +27,19 @@ pub async fn open(path: &Path) -> Result<AnyPool> {
     connect(path).await
 }
 
-pub async fn scrub(pool: &AnyPool) -> Result<()> {
+/// It locks the folder meanwhile, which tells writers that the wait will end.
+pub async fn scrub(pool: &AnyPool, path: &Path) -> Result<()> {
+    let folder = File::open(path.with_file_name(""))?;
+    let _ = folder.try_lock();
     pool.execute("VACUUM").await?;
     let (busy, _, _): (i64, i64, i64) =
         sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(pool).await?;
     if busy == 0 { Ok(()) } else { Err(super::Error::Unscrubbed) }
+}
+
+pub fn is_being_scrubbed(path: &Path) -> bool {
+    let folder = File::open(path.with_file_name(""));
+    folder.is_ok_and(|folder| matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// Writes one moment of the database to a new file, which appears only once it is whole. It blocks no writer.

@@ -380,10 +380,11 @@ async fn insert_all<T>(
     items: Vec<T>,
     bind: impl Fn(Statement<'_>, T) -> Statement<'_>,
 ) -> Result<()> {
-    const ROWS_AT_ONCE: usize = 64;
+    // SQLite finds a parameter's name by searching them all, which is felt beyond this many.
+    const PARAMETERS_AT_ONCE: usize = 256;
     let mut items = items.into_iter();
     while items.len() > 0 {
-        let rows = items.len().min(ROWS_AT_ONCE);
+        let rows = items.len().min(PARAMETERS_AT_ONCE / columns);
         let sql =
             format!("INSERT INTO {table} VALUES {} {on_conflict}", placeholders(rows, columns));
         let statement = items.by_ref().take(rows).fold(sqlx::query(AssertSqlSafe(sql)), &bind);

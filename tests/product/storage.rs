@@ -160,8 +160,9 @@ async fn a_locked_database_gives_an_error_and_can_still_be_read() {
 async fn a_gate_outwaits_a_purge_that_holds_the_lock() {
     let home = Home::with_policy("actions: {shell.exec: {mode: auto}}");
     let proposal = home.propose(&call(json!({})));
-    let mut lock = connect(&home).await;
-    lock.execute("UPDATE head SET unscrubbed = 1; BEGIN IMMEDIATE").await.unwrap();
+    let (lock, purging) =
+        (hold_write_lock(&home).await, std::fs::File::open(home.path("data")).unwrap());
+    purging.lock().unwrap();
     let gate = home.spawn(&["run", "--", "touch", "ran"]);
     // Another queue's lock is the clock: a writer that starts later gives up later.
     let other = Home::new();

@@ -24,7 +24,7 @@ pub struct Analysis {
     pub commands: Vec<Vec<String>>,
     /// The files that output is redirected to.
     pub written: Vec<String>,
-    /// The files that run here: scripts given to an interpreter, and programs named by a relative path.
+    /// The files that run here: scripts given to an interpreter, and programs named by a path outside the system's folders.
     pub scripts: BTreeSet<String>,
     /// Some text was too long or too tangled to read, so these lists may lack anything.
     pub gave_up: bool,
@@ -52,7 +52,7 @@ pub fn argv<'a>(argv: impl Iterator<Item = &'a str>, piped: bool) -> Analysis {
 enum Input {
     Inherited,
     Pipe,
-    File(String),
+    File(Word),
     /// A here-document or here-string.
     Text(std::rc::Rc<str>),
 }

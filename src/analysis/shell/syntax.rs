@@ -208,7 +208,7 @@ fn read_redirect(node: Node, text: &str, input: &mut Input, more: &mut Vec<Word>
         _ if children.iter().any(|child| child.kind() == "<") => {
             *input = match destinations.first() {
                 Some(file) if file.kind() != "process_substitution" => {
-                    Input::File(clip(source(*file, text), 120))
+                    Input::File(word(*file, text))
                 }
                 _ => Input::Pipe,
             };

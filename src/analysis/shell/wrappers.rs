@@ -22,6 +22,7 @@ const PLAIN: [(&str, &str, usize); 15] = [
     ("time", "-f -o --format --output", 0),
     ("timeout", "-k -s --kill-after --signal", 1),
 ];
+const SYSTEM_FOLDERS: [&str; 4] = ["/bin/", "/sbin/", "/usr/", "/nix/"];
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
 const INTERPRETERS: [&str; 9] =
     ["python", "perl", "ruby", "node", "php", "lua", "deno", "pwsh", "osascript"];
@@ -49,7 +50,8 @@ impl Analyser {
         if self.place.is_none() {
             self.analysis.commands.push(words.iter().map(|word| word.value.clone()).collect());
         }
-        if program.value.contains('/') && !program.value.starts_with('/') {
+        let is_installed = SYSTEM_FOLDERS.iter().any(|folder| program.value.starts_with(folder));
+        if program.value.contains('/') && !is_installed {
             self.runs_file(program);
         }
         self.nested(|this| {
@@ -268,7 +270,8 @@ impl Analyser {
             Input::Text(script) if is_shell => self.script(script, &Input::Inherited),
             Input::Text(_) => self.not_analysed(format!("the code given to {interpreter}")),
             Input::File(file) => {
-                self.not_analysed(format!("the script {file}, which is not shown"))
+                self.runs_file(file);
+                self.not_analysed(format!("the script {}, which is not shown", names([file])))
             }
             Input::Inherited => {}
         }

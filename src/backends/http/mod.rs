@@ -124,6 +124,20 @@ impl Http {
         self.send(Method::GET, url, None, Proof::Secret).await
     }
 
+    /// `None` for extra material that does not exist, is forbidden or is too much for the backend.
+    /// A card keeps that gap, so a failure that may be passing is tried again.
+    pub async fn get_extra(&self, url: Url) -> Result<Option<Reply>> {
+        for pause in [0, 100, 400] {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            match self.get(url.clone()).await {
+                Err(Fault::Garbled(_)) => {}
+                Err(Fault::Refused(..)) => break,
+                other => return other.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
     pub async fn post(&self, url: Url, body: &Value) -> Result<Reply> {
         self.send(Method::POST, url, Some(body), Proof::Secret).await
     }
@@ -272,8 +286,6 @@ impl Http {
                 Fault::Denied(format!("it answered 401: {message}; {}", self.secret.remedy()))
             }
             (400..=499, _) => Fault::Refused(status, message),
-            // A gateway's, which says nothing of the item.
-            (502..=504, _) => Fault::Lost(format!("it answered {status}: {message}")),
             _ => Fault::Garbled(format!("it answered {status}: {message}")),
         })
     }
@@ -302,14 +314,6 @@ impl Http {
 pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Fault::Refused(404 | 410, _)) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// `None` for extra material that does not exist, is forbidden or is too much for the backend.
-pub fn permitted<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Fault::Refused(..) | Fault::Garbled(_)) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -84,6 +84,15 @@ impl Reading for FileWrite<'_> {
         }
     }
 
+    fn doubts(&self, facts: &mut Facts) {
+        if self.before == Some(None) && self.after.is_some() {
+            facts.warn(format!(
+                "Only the agent says that there is no {} to overwrite",
+                name(self.path)
+            ));
+        }
+    }
+
     fn summary(&self, detail: &Detail, body: &mut Document) {
         body.label("File").field(self.describe(Tone::Plain));
         if self.before.is_some() && !detail.proposal.was_measured() {

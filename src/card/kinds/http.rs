@@ -1,7 +1,7 @@
 //! `http.request`: where a request really goes, and what it carries.
 
 use serde_json::Value;
-use url::Url;
+use url::{Position, Url};
 
 use super::{Facts, Passage, Reading};
 use crate::analysis::address::look_alike;
@@ -38,10 +38,10 @@ impl<'a> Http<'a> {
 
     fn destination(&self) -> String {
         name(&clip(
-            &self
-                .url
-                .as_ref()
-                .map_or_else(|| self.text.to_owned(), |url| Self::host(url) + url.path()),
+            &self.url.as_ref().map_or_else(
+                || self.text.to_owned(),
+                |url| Self::host(url) + &url[Position::BeforePath..Position::AfterQuery],
+            ),
             160,
         ))
         .into_owned()

@@ -30,6 +30,9 @@ pub trait Reading {
 
     fn facts(&self, _inside_domains: &[String], _facts: &mut Facts) {}
 
+    /// More facts, where no gate has checked what the action says of its target.
+    fn doubts(&self, _facts: &mut Facts) {}
+
     /// A few labelled lines for the top of the card.
     fn summary(&self, _detail: &Detail, _body: &mut Document) {}
 

@@ -192,10 +192,8 @@ impl Reading for Patch<'_> {
                 facts.warn(format!("Moves the submodule {path} to code that is not shown here"));
             } else if file.binary {
                 facts.warn(format!("{path} is binary, so its content is not analysed"));
-            } else if file
-                .new_mode
-                .is_some_and(|new| new & 0o111 > file.old_mode.unwrap_or(0) & 0o111)
-            {
+            }
+            if file.new_mode.is_some_and(|new| new & 0o111 > file.old_mode.unwrap_or(0) & 0o111) {
                 facts.warn(format!("Makes {path} executable"));
             }
             let leaves_tree = |path: &&String| {

@@ -74,6 +74,9 @@ impl Reading for Records<'_> {
             [record] if fate(record) == Fate::Deleted => {
                 format!("Delete the record {}{place}", id(record))
             }
+            [record] if fate(record) == Fate::Created => {
+                format!("Create the record {}{place}", id(record))
+            }
             [record] => format!("Change the record {}{place}", id(record)),
             records => {
                 format!("Change {}{place}: {}", count(records.len(), "record"), self.tallies())

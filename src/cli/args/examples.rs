@@ -8,7 +8,15 @@ const EXAMPLES: &str = include_str!("examples.txt");
 
 /// Built only when help is wanted, so that a hook does not pay for it.
 pub fn documented() -> Command {
-    let mut root = Cli::command();
+    with_all_examples(Cli::command())
+}
+
+/// `help` needs no page for each command that it can be asked about.
+pub fn for_man_pages() -> Command {
+    with_all_examples(Cli::command().disable_help_subcommand(true))
+}
+
+fn with_all_examples(mut root: Command) -> Command {
     // Arguments and nested commands are deferred until now.
     root.build();
     root.mut_subcommands(|command| with_examples(command, "yeanay"))
@@ -34,13 +42,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_command_has_an_example() {
-        let root = documented();
+    fn every_command_has_an_example_and_its_own_summary() {
+        let (root, mut summaries) = (for_man_pages(), std::collections::HashSet::new());
         let mut commands: Vec<_> = root.get_subcommands().collect();
         while let Some(command) = commands.pop() {
-            if command.get_name() == "help" {
-                continue;
-            }
+            assert!(
+                summaries.insert(command.get_about().unwrap().to_string()),
+                "{}",
+                command.get_name()
+            );
             let help = command.get_after_help().unwrap().to_string();
             assert!(help.starts_with("Examples:\n  yeanay "), "{}", command.get_name());
             commands.extend(command.get_subcommands());

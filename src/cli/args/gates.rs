@@ -93,7 +93,7 @@ pub struct HookOptions {
     pub place: Place,
 }
 
-/// Agents filter the environment, so a gate that they start may have to be told its queue.
+// Agents filter the environment, so a gate that they start may have to be told its queue.
 #[derive(Debug, Args)]
 pub struct Place {
     /// The folder of policy.yaml

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use self::examples::documented;
+pub use self::examples::{documented, for_man_pages};
 pub use self::gates::{Executor, HookCommand, HookOptions, HookTarget, Place};
 pub use self::records::{AuditCommand, Stats, Verdict, Verify};
 pub use self::team::{Database, PolicyCommand, Serve, TokenCommand};

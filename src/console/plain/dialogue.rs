@@ -6,7 +6,7 @@ use crate::card::document::Role;
 use crate::card::spoken::without_symbols;
 use crate::console::health;
 use crate::console::message::{News, Shown};
-use crate::console::state::{Layer, Phase, State};
+use crate::console::state::{Layer, Phase, PickerKind, State};
 use crate::model::digest::Digest;
 use crate::model::proposal::State as Stage;
 use crate::model::time::Period;
@@ -77,10 +77,11 @@ impl Dialogue {
             Some(Layer::Form(form)) if form.typing.is_some() => "value",
             Some(Layer::Form(_)) if self.choosing.is_some() => "option",
             Some(Layer::Form(_)) => "edit",
-            Some(Layer::Picker(picker)) => match picker.title {
-                "Files" => "files",
-                "Runs" => "runs",
-                _ => "hand over",
+            Some(Layer::Picker(picker)) => match picker.kind {
+                PickerKind::Commands => "commands",
+                PickerKind::Files => "files",
+                PickerKind::Runs => "runs",
+                PickerKind::HandOver => "hand over",
             },
             _ if state.open.is_some() => "card",
             _ if state.latency.is_some() => "latency",

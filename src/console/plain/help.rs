@@ -60,11 +60,11 @@ const IN_FORM: [&str; 6] = [
     "save: make a new revision, which still needs a decision",
     "back: give up the changes",
 ];
-const IN_FILES: [&str; 4] = [
-    "N: read that file or part",
+const IN_PICKER: [&str; 4] = [
+    "N: choose the item with that number",
     "search TEXT: list only those that match",
     "next: the next page",
-    "back: return to the card",
+    "back: choose nothing",
 ];
 
 const ON_LATENCY: [&str; 3] = [
@@ -76,7 +76,7 @@ const ON_LATENCY: [&str; 3] = [
 pub fn lines(state: &State) -> Vec<String> {
     let (intents, words): (&[Intent], &[&str]) = match &state.layer {
         Some(Layer::Form(_)) => (&[], &IN_FORM),
-        Some(_) => (&[], &IN_FILES),
+        Some(_) => (&[], &IN_PICKER),
         None if state.open.is_some() => (&INTENTS, &ON_CARD),
         None if state.latency.is_some() => (&[], &ON_LATENCY),
         None => (&[], &ON_LIST),

@@ -5,7 +5,7 @@ use crate::card::document::Role;
 use crate::console::form::{Form, Input};
 use crate::console::intent::Intent;
 use crate::console::message::Order;
-use crate::console::state::{Layer, Menu, Pick, State};
+use crate::console::state::{Layer, Menu, Pick, PickerKind, State};
 use crate::queue::View;
 
 /// Terminals silently cut a line here.
@@ -91,7 +91,7 @@ impl Dialogue {
                     }
                     Some(at) => (
                         vec![Order::Choose(at)],
-                        (picker.title == "Files").then_some(Topic::Part(Role::Heading)),
+                        (picker.kind == PickerKind::Files).then_some(Topic::Part(Role::Heading)),
                     ),
                     None => remark("Type one of the numbers, or back."),
                 }
@@ -123,7 +123,7 @@ impl Dialogue {
     }
 
     fn open(&self, number: &str) -> Heard {
-        match index(number).and_then(|at| self.numbered.get(at)).filter(|id| !id.is_empty()) {
+        match index(number).and_then(|at| self.numbered.get(at)) {
             Some(id) => (vec![Order::Open(id.clone())], Some(Topic::Card)),
             None => remark("No such number has been listed. Type list, then open and a number."),
         }
@@ -213,10 +213,9 @@ impl Dialogue {
             {
                 write(*focus)
             }
-            _ => (
-                vec![Order::Do(Intent::Back)],
-                Some(Topic::Remark("Cancelled. Nothing was decided.".into())),
-            ),
+            _ => {
+                (vec![Order::Cancel], Some(Topic::Remark("Cancelled. Nothing was decided.".into())))
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The menus, the edit form and the list of files, as numbered choices.
+//! The menus, the edit form and the pickers, as numbered choices.
 
 use super::dialogue::Dialogue;
 use super::reading::read_back;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::dialogue::{Dialogue, ROWS_A_PAGE, Topic};
 use crate::card::clock::in_words;
-use crate::card::document::{Document, Role};
+use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::spoken::{self, without_symbols};
 use crate::card::text::{count, grouped, name, quoted};
 use crate::card::{place, team};
@@ -121,12 +121,13 @@ pub fn standing(state: &State, proposal: &Proposal) -> String {
 }
 
 pub fn read_back(card: &CardView) -> [String; 3] {
+    let Text { string: mut place, marks } = place(&card.detail.action);
+    if let Some(environment) = marks.iter().find(|mark| mark.tone == Tone::Warning) {
+        place.replace_range(environment.bytes.end..environment.bytes.end + 1, ",");
+    }
     [
         format!("Effect: {}", card.effect),
-        format!(
-            "Where: {}",
-            without_symbols(&place(&card.detail.action).string).replace("  ", ", ")
-        ),
+        format!("Where: {}", without_symbols(&place)),
         format!("Digest: {}, revision {}", card.digest().short(), card.detail.proposal.revision()),
     ]
 }
@@ -144,9 +145,7 @@ impl Dialogue {
         let (pager, document) = (card.pager(), &*card.pager().document);
         let length = document.lines().len();
         let find = |from: usize, roles: &[Role]| {
-            (from..length).find(|at| {
-                roles.contains(&document.lines()[*at].role) && !document.lines()[*at].continues
-            })
+            (from..length).find(|at| roles.iter().any(|role| document.lines()[*at].starts(*role)))
         };
         self.follows_matches = *topic == Topic::Match && pager.current_match().is_some();
         let (start, limit) = match topic {

@@ -101,13 +101,13 @@ pub(super) fn draw(
         Shown {
             list: list_area.map(|area| list::draw(&mut canvas, area, state)),
             body: card_area.and_then(|area| card::draw(&mut canvas, area, state)),
-            menu_scroll: 0,
+            panel_scroll: 0,
             latency_scroll: state.latency.as_ref().filter(|_| state.open.is_none()).map(|view| {
                 latency::panel(state, view, canvas.inner(main)).draw(&mut canvas, main)
             }),
         };
     if let Some(panel) = panel {
-        shown.menu_scroll = panel.draw(&mut canvas, focus_area);
+        shown.panel_scroll = panel.draw(&mut canvas, focus_area);
         // What a panel may cover does not count as having been on screen.
         shown.body = None;
     }

@@ -141,7 +141,7 @@ pub fn picker(picker: &Picker, area: Rect) -> Panel {
     let (filter, column) = field_row(Text::new(Tone::Key, "Search: "), &picker.filter, width);
     let counts = format!(" {} of {}", grouped(picker.shown.len()), grouped(picker.items.len()));
     Panel {
-        title: Text::new(Tone::Strong, picker.title).quiet(counts),
+        title: Text::new(Tone::Strong, picker.title()).quiet(counts),
         cursor: match picker.selected.filter(|_| picker.moved) {
             Some(at) => Some(Cursor::Middle(at - range.start, 0)),
             None => Some(Cursor::Head(0, column)),

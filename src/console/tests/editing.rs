@@ -82,3 +82,20 @@ fn unsaved_changes_are_dropped_only_at_the_second_asking() {
     rig.shows("Esc again drops them").shows("Save as").press("esc").hides("Save as");
     assert!(rig.changes.is_empty());
 }
+
+#[test]
+fn arrows_drop_nothing() {
+    let mut rig = Rig::opened(fixture::examples().remove(5), 80, 24);
+    rig.press("e down left").hides("DROPPED").press("right").hides("DROPPED");
+}
+
+#[test]
+fn the_rest_of_a_word_gives_no_command_when_its_field_closes() {
+    let mut rig = Rig::opened(fixture::of("t", json!({"n": "x"})), 80, 24);
+    rig.press("e enter");
+    let mut voted = rig.state.open_card().unwrap().proposal.clone();
+    voted.votes.push(crate::model::team::Vote { by: "other".into(), at: rig.state.clock.now });
+    rig.send(Message::Proposal(Box::new(voted)));
+    rig.type_text("jjjjjja1", 200).wait(100).hides("Approve?").shows("first of two");
+    assert!(rig.changes.is_empty());
+}

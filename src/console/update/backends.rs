@@ -63,22 +63,13 @@ impl State {
         health.retain(|its| {
             its.name != self.settings.queue || !its.troubles.is_empty() || its.needs_oversight()
         });
-        let was_down = |name: &str| {
-            self.backends.iter().any(|known| known.name == name && known.outage.is_some())
-        };
         let failed = health.iter().find_map(|health| {
-            Some((&health.name, health.outage.as_ref().filter(|_| !was_down(&health.name))?))
+            Some((&health.name, health.outage.as_ref().filter(|_| !self.is_down(&health.name))?))
         });
         if let Some((name, outage)) = failed.filter(|_| self.notice.is_none()) {
             self.say(Tone::Danger, format!("{name} is down: {}", outage.why));
         }
-        let is_back = |health: &&Health| {
-            health.outage.is_none()
-                && self
-                    .backends
-                    .iter()
-                    .any(|known| known.name == health.name && known.outage.is_some())
-        };
+        let is_back = |health: &&Health| health.outage.is_none() && self.is_down(&health.name);
         if let Some(Health { name, .. }) = health.iter().find(is_back) {
             let still_says_down =
                 |notice: &Text| notice.string.starts_with(&format!("{name} is down"));

@@ -8,7 +8,7 @@ use crate::console::field::Field;
 use crate::console::intent::Intent;
 use crate::console::message::{Change, Effect};
 use crate::console::pager::Pager;
-use crate::console::state::{CardView, Face, Layer, Phase, State};
+use crate::console::state::{CardView, Face, Layer, Phase, Picker, PickerKind, State};
 use crate::model::proposal::{Proposal, State as Stage};
 use crate::queue::{Detail, Result};
 
@@ -88,8 +88,14 @@ impl State {
             }
             _ => (Pager::new(body), None),
         };
-        if matches!(self.layer, Some(Layer::Picker(_) | Layer::Search(_))) && !is_first {
-            self.layer = None;
+        let points_into_body = |layer: &Layer| {
+            matches!(
+                layer,
+                Layer::Search(_) | Layer::Picker(Picker { kind: PickerKind::Files, .. })
+            )
+        };
+        if !is_first && self.layer.as_ref().is_some_and(points_into_body) {
+            self.close_layer_unasked();
         }
         let proposal = detail.proposal.clone();
         self.card = Some(CardView {
@@ -167,7 +173,16 @@ impl State {
                 .then(|| "A new check result arrived. Read it first.".to_owned())
         });
         if let Some(news) = news.filter(|_| is_open && !own_doing) {
-            self.layer.take_if(|layer| matches!(layer, Layer::Menu(_) | Layer::Form(_)));
+            if matches!(
+                self.layer,
+                Some(
+                    Layer::Menu(_)
+                        | Layer::Form(_)
+                        | Layer::Picker(Picker { kind: PickerKind::HandOver, .. })
+                )
+            ) {
+                self.close_layer_unasked();
+            }
             self.control = None;
             self.say(Tone::Warning, news);
         }

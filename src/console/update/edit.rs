@@ -66,7 +66,7 @@ impl State {
             {
                 let cycled = intent != Intent::Drop
                     && form.cycle(if intent == Intent::Left { -1 } else { 1 });
-                if cycled || form.toggle_drop() {
+                if cycled || matches!(intent, Intent::Select | Intent::Drop) && form.toggle_drop() {
                     self.preview();
                 }
             }

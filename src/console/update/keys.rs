@@ -14,6 +14,12 @@ const BURST: Period = Period(20);
 
 impl State {
     pub(super) fn press(&mut self, key: Key) {
+        let types_on = key.typed().is_some()
+            && self.cut_off_at.is_some_and(|at| self.clock.now - at < SETTLES_AFTER);
+        self.cut_off_at = types_on.then_some(self.clock.now);
+        if types_on {
+            return;
+        }
         let told = self.notice.take();
         self.keep_claim();
         let intent = self.settings.keymap.intent(key);
@@ -33,7 +39,8 @@ impl State {
         match intent {
             _ if stray_within(BURST) => self.stray(),
             Some(intent)
-                if intent.is_weighty() && stray_within(SETTLES_AFTER) && self.open.is_some() =>
+                if (intent.is_weighty() && self.open.is_some() || intent == Intent::LockVault)
+                    && stray_within(SETTLES_AFTER) =>
             {
                 self.say(Tone::Warning, format!("{key} came amid other typing, so it was ignored. Pause, then press it again."));
             }
@@ -84,6 +91,12 @@ impl State {
             (menu.phase, menu.focus) = (Phase::Open { drawn: false }, MenuFocus::Nothing);
         }
         self.say(Tone::Warning, "That looked like stray typing or a paste. Nothing was decided.");
+    }
+
+    /// The rest of a word that was being typed must not become commands.
+    pub(super) fn close_layer_unasked(&mut self) {
+        self.cut_off_at = self.field().is_some().then_some(self.clock.now);
+        self.layer = None;
     }
 
     pub(super) fn is_settled(&self) -> bool {

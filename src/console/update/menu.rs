@@ -95,7 +95,10 @@ fn choices(
             if proposal.state == Stage::Pending
                 && detail.team.as_ref().is_some_and(|team| team.may_break_glass) =>
         {
-            only("Let this run within 2m, and open a retrospective")
+            only(&format!(
+                "Let this run within {}, and open a retrospective",
+                brief(proposal.emergency_grant())
+            ))
         }
         Intent::BreakGlass => Err("Policy gives you no emergency access to this card.".into()),
         _ if proposal.awaits_retrospective() => {
@@ -313,18 +316,17 @@ impl State {
             _ if proposal.emergency.is_some() => "Closed the retrospective of".to_owned(),
             _ => "Approved".to_owned(),
         };
-        let is_down = |name: &str| {
-            self.backends.iter().any(|health| health.name == name && health.outage.is_some())
-        };
         let onward = proposal.ticket.as_ref().map(|ticket| match ticket.calls {
-            _ if is_down(&ticket.backend) && proposal.state == Stage::Approved => {
+            _ if self.is_down(&ticket.backend) && proposal.state == Stage::Approved => {
                 format!(
                     ", held while {} is down, for up to {}",
                     ticket.backend,
                     brief(proposal.terms.grant_lasts)
                 )
             }
-            _ if is_down(&ticket.backend) => format!(", held while {} is down", ticket.backend),
+            _ if self.is_down(&ticket.backend) => {
+                format!(", held while {} is down", ticket.backend)
+            }
             1 => format!(", sending to {}", ticket.backend),
             calls => format!(", sending to {} once all {calls} calls are decided", ticket.backend),
         });

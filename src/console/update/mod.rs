@@ -275,10 +275,10 @@ impl State {
             latency.scroll = scroll;
         }
         if let Some(Layer::Backends(scroll)) = &mut self.layer {
-            *scroll = shown.menu_scroll;
+            *scroll = shown.panel_scroll;
         }
         if let Some(Layer::Menu(menu)) = &mut self.layer {
-            menu.scroll = shown.menu_scroll;
+            menu.scroll = shown.panel_scroll;
             if let Phase::Open { drawn } = &mut menu.phase {
                 *drawn = true;
             }

@@ -4,7 +4,7 @@ use crate::card::document::Tone;
 use crate::console::field::Field;
 use crate::console::intent::Intent;
 use crate::console::message::Order;
-use crate::console::state::{Layer, MenuFocus, State};
+use crate::console::state::{Layer, MenuFocus, Phase, State};
 
 impl State {
     pub(super) fn obey(&mut self, order: Order) {
@@ -50,6 +50,9 @@ impl State {
                     pager.go_to(0);
                     pager.find(&text);
                 }
+            }
+            (Order::Cancel, Some(Layer::Menu(menu))) if menu.phase != Phase::Sending => {
+                self.layer = None
             }
             (Order::Choose(choice), Some(Layer::Menu(_))) => self.choose(choice),
             (Order::Write(focus, text), Some(Layer::Menu(menu))) => {

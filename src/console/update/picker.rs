@@ -1,20 +1,26 @@
-//! The command palette, which is also the help, and the list of a card's files.
+//! Lists to choose from: the command palette, a card's files, colleagues and runs.
 
 use crate::card::document::{Role, Text, Tone};
 use crate::console::field::Field;
 use crate::console::intent::Intent;
-use crate::console::message::{Effect, Oversight};
-use crate::console::state::{Layer, Pick, Picker, State};
+use crate::console::message::{Effect, Intervention};
+use crate::console::state::{Layer, Pick, Picker, PickerKind, State};
 
 impl Picker {
-    pub(super) fn new(
-        title: &'static str,
-        selected: Option<usize>,
-        items: Vec<(Text, Pick)>,
-    ) -> Self {
+    pub fn title(&self) -> &'static str {
+        match self.kind {
+            PickerKind::Commands => "Commands",
+            PickerKind::Files => "Files",
+            PickerKind::HandOver => "Hand over",
+            PickerKind::Runs => "Runs and the vault",
+        }
+    }
+
+    pub(super) fn new(kind: PickerKind, items: Vec<(Text, Pick)>) -> Self {
         Self {
-            title,
-            selected,
+            kind,
+            // The others change something, so a stray Enter must find nothing chosen.
+            selected: (kind == PickerKind::Files).then_some(0),
             moved: false,
             filter: Field::default(),
             shown: (0..items.len()).collect(),
@@ -29,7 +35,9 @@ impl Picker {
             filter.split_whitespace().all(|word| text.contains(word))
         };
         self.shown = (0..self.items.len()).filter(passes).collect();
-        (self.selected, self.moved) = ((!self.shown.is_empty()).then_some(0), false);
+        // Typing alone never chooses a run to revoke.
+        let selects = !self.shown.is_empty() && self.kind != PickerKind::Runs;
+        (self.selected, self.moved) = (selects.then_some(0), false);
     }
 }
 
@@ -47,8 +55,7 @@ impl State {
             )
         };
         self.layer = Some(Layer::Picker(Picker::new(
-            "Commands",
-            None,
+            PickerKind::Commands,
             Intent::ALL.iter().map(item).collect(),
         )));
     }
@@ -56,23 +63,20 @@ impl State {
     pub(super) fn show_parts(&mut self) {
         let Some(card) = self.open_card() else { return };
         let document = &card.pager().document;
-        let headings = document
-            .lines()
-            .iter()
-            .enumerate()
-            .filter(|(_, line)| line.role == Role::Heading && !line.continues);
+        let headings =
+            document.lines().iter().enumerate().filter(|(_, line)| line.starts(Role::Heading));
         let items: Vec<_> = headings
             .map(|(index, _)| (Text::from(document.text(index)), Pick::Line(index)))
             .collect();
         if items.is_empty() {
             return self.say(Tone::Plain, "This card has no files or other parts.");
         }
-        self.layer = Some(Layer::Picker(Picker::new("Files", Some(0), items)));
+        self.layer = Some(Layer::Picker(Picker::new(PickerKind::Files, items)));
     }
 
     pub(super) fn show_colleagues(&mut self, names: Vec<String>) {
         let items = names.into_iter().map(|name| (Text::from(name), Pick::Colleague)).collect();
-        self.layer = Some(Layer::Picker(Picker::new("Hand over", Some(0), items)));
+        self.layer = Some(Layer::Picker(Picker::new(PickerKind::HandOver, items)));
     }
 
     pub(super) fn act_in_picker(&mut self, intent: Intent) -> bool {
@@ -107,7 +111,7 @@ impl State {
                 self.act(intent);
             }
             (Some((_, Pick::Run(id))), _) => {
-                self.effects.push(Effect::Oversee(Oversight::RevokeRun(id)))
+                self.effects.push(Effect::Oversee(Intervention::RevokeRun(id)))
             }
             (Some((_, Pick::Card(id))), _) => {
                 self.close_card();

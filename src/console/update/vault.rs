@@ -3,8 +3,8 @@
 use crate::card::document::{Text, Tone};
 use crate::card::vault;
 use crate::console::intent::Intent;
-use crate::console::message::{Control, Effect, News, Oversight};
-use crate::console::state::{Layer, Pick, Picker, State};
+use crate::console::message::{Control, Effect, Intervention, News};
+use crate::console::state::{Layer, Pick, Picker, PickerKind, State};
 use crate::model::mirrored::Health;
 use crate::model::vault::Lock;
 
@@ -34,14 +34,12 @@ impl State {
                 Tone::Plain,
                 "No server here has a vault, a live run or an open retrospective.",
             ),
-            false => {
-                self.layer = Some(Layer::Picker(Picker::new("Runs and the vault", None, items)))
-            }
+            false => self.layer = Some(Layer::Picker(Picker::new(PickerKind::Runs, items))),
         }
     }
 
     pub(super) fn lock_vault(&mut self) {
-        self.effects.push(Effect::Oversee(Oversight::LockVault));
+        self.effects.push(Effect::Oversee(Intervention::LockVault));
     }
 
     /// What is new on a server, for whoever is not looking at the header.

@@ -116,11 +116,15 @@ impl Call {
             unread => {
                 self.tool.form = Form::Opaque;
                 let opaque = self.tool.as_it_is();
-                // The problem may quote the old text.
-                let problem = unread.and_then(Result::err).filter(|_| !opaque.files.withholds);
-                brief
-                    .warnings
-                    .extend(problem.map(|problem| format!("No diff can be shown: {problem}")));
+                brief.warnings.extend(unread.and_then(Result::err).map(|problem| {
+                    match opaque.files.withholds {
+                        // The problem may quote the old text.
+                        true => {
+                            "No diff can be shown, and the text that it replaces is withheld".into()
+                        }
+                        false => format!("No diff can be shown: {problem}"),
+                    }
+                }));
                 opaque
             }
         };

@@ -51,9 +51,11 @@ impl Editor {
         Ok(if keeps_crlf { with_lf(&text).replace('\n', "\r\n") } else { text })
     }
 
-    pub fn new_texts(self, input: &Value) -> Vec<&str> {
+    /// The texts that are replaced, and those that replace them.
+    pub fn texts(self, input: &Value) -> [Vec<&str>; 2] {
         let edits = self.listed_edits(input).unwrap_or(std::slice::from_ref(input));
-        edits.iter().filter_map(|edit| edit[self.edit_fields()[1]].as_str()).collect()
+        self.edit_fields()
+            .map(|field| edits.iter().filter_map(|edit| edit[field].as_str()).collect())
     }
 
     pub fn hide_old_text(self, input: &mut Value) {

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::withheld;
 use crate::analysis::shell;
 use crate::gates::file_state;
+use crate::gates::scripts::scripts;
 use crate::model::digest::Digest;
 use crate::model::{Invalid, json};
 
@@ -85,11 +86,9 @@ impl Files {
         Ok(File { path: path.to_owned(), text, withheld })
     }
 
-    /// Makes a precondition of each script that a command would run, so that none can change while its card waits.
     pub fn watch_scripts(&mut self, folder: &Path, command: &str) -> Result<(), Invalid> {
-        let scripts =
-            shell::script(command, false).scripts.into_iter().map(|name| folder.join(name));
-        self.named.extend(scripts.filter(|script| script.is_file()));
+        let scripts = scripts(&shell::script(command, false), folder);
+        self.named.extend(scripts.iter().map(|script| folder.join(script)));
         self.preconditions = self.measure()?;
         Ok(())
     }

@@ -74,7 +74,10 @@ impl Tool {
             _ => self.name.ends_with(".edit_file").then_some(Editor::Filesystem),
         };
         let names_secrets = |editor: &Editor| {
-            text(&self.input, editor.path_field()).is_ok_and(|path| withheld::applies(path, ""))
+            let path = text(&self.input, editor.path_field()).unwrap_or_default();
+            editor.texts(&self.input)[0]
+                .iter()
+                .any(|old| !withheld::Lines::of([path; 2], old).is_empty())
         };
         if let Some(editor) = editor.filter(names_secrets) {
             editor.hide_old_text(&mut params);
@@ -114,7 +117,7 @@ impl Tool {
                 if file.withheld.survive_in_part(
                     before.unwrap_or_default(),
                     &after,
-                    &editor.new_texts(input),
+                    &editor.texts(input)[1],
                 ) {
                     return Err(Invalid(format!(
                         "{} may hold secrets, and part of a line cannot be shown without the rest; replace whole lines",
@@ -159,6 +162,14 @@ impl Tool {
 
         let (mut input, after) = (self.input.clone(), approved["after"].as_str());
         match self.form {
+            // It cannot have been edited, so policy has filled in defaults.
+            Form::Opaque if proposed.files.withholds => {
+                let added = approved
+                    .as_object()?
+                    .iter()
+                    .filter(|(key, _)| proposed.params.get(key).is_none());
+                added.for_each(|(key, default)| input[key] = default.clone());
+            }
             Form::Opaque => return Some(approved.clone()),
             Form::Command => input["command"] = approved["command"].clone(),
             Form::Write(_) => input["content"] = after?.into(),

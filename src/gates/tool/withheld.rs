@@ -60,14 +60,23 @@ impl Lines {
                 .is_some_and(|(_, kind)| DATA.iter().any(|data| data.eq_ignore_ascii_case(kind)))
         };
         let (all, some) = (names.iter().any(|name| applies(name, text)), names.iter().any(is_data));
-        let is_secret = |line: &str| all && !line.trim().is_empty() || some && sets_a_secret(line);
-        Self(
-            text.lines()
-                .zip(1..)
-                .filter(|(line, _)| is_secret(line))
-                .map(|(line, number)| (line.to_owned(), number))
-                .collect(),
-        )
+        let (mut lines, mut block_indent) = (HashMap::new(), None);
+        for (line, number) in
+            text.lines().zip(1..).filter(|(line, _)| (all || some) && !line.trim().is_empty())
+        {
+            let indent = line.len() - line.trim_start().len();
+            let in_block = block_indent.is_some_and(|outer| indent > outer);
+            if !in_block {
+                // YAML's `password: |` has its value on the lines below.
+                block_indent = secret_values(line)
+                    .any(|value| value.starts_with(['|', '>']))
+                    .then_some(indent);
+            }
+            if all || in_block || secret_values(line).next().is_some() {
+                lines.insert(line.to_owned(), number);
+            }
+        }
+        Self(lines)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,22 +105,30 @@ impl Lines {
         if self.is_empty() {
             return false;
         }
-        let (old, new): (HashSet<_>, HashSet<_>) =
-            (before.lines().collect(), after.lines().collect());
-        let one_changed = self.0.keys().any(|line| !new.contains(line.as_str()));
+        let count = |text: &str| text.lines().filter(|line| self.0.contains_key(*line)).count();
+        let one_changed = count(after) < count(before);
+        let whole: HashSet<_> =
+            written.iter().chain([&before]).flat_map(|text| text.lines()).collect();
         let is_agents =
             |line: &str| written.iter().any(|text| text.contains(&line[setting(line).len()..]));
-        new.difference(&old).any(|line| (one_changed || sets_a_secret(line)) && !is_agents(line))
+        let mut mixed = after.lines().filter(|line| !whole.contains(line));
+        mixed.any(|line| (one_changed || secret_values(line).next().is_some()) && !is_agents(line))
     }
 }
 
-/// A value that is looked up elsewhere, such as `${TOKEN}`, is no secret.
-fn sets_a_secret(line: &str) -> bool {
-    let (name, value) = line.split_at(setting(line).len());
-    let value = value.trim_matches([' ', '"', '\'', ',']);
-    secret_names::of_setting(name.trim_end_matches([' ', '"', '=', ':']))
-        && value.starts_with(|c| !"${[<^~".contains(c))
-        && !["true", "false", "null", "read", "write", "none"].contains(&value)
+/// The start of each literal that the line gives to a secret's name. `${TOKEN}` is none, nor is a package's version.
+fn secret_values(line: &str) -> impl Iterator<Item = &str> {
+    line.match_indices([':', '=']).filter_map(|(at, _)| {
+        let name = line[..at].trim_end_matches([' ', '"', '\'']);
+        let rest = secret_names::of_setting(name)
+            .then(|| line[at + 1..].trim_start_matches([' ', '"', '\'']))?;
+        let value = rest.split([' ', '"', '\'', ',', '}']).next()?;
+        let is_version =
+            !secret_names::of_param(name) && value.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let is_literal = value.starts_with(|c| !"${[<^~".contains(c))
+            && !["true", "false", "null", "read", "write", "none"].contains(&value);
+        (is_literal && !is_version).then_some(value)
+    })
 }
 
 /// Whether `text` could be what `shown` stands for.
@@ -152,6 +169,10 @@ mod tests {
         let shown = "db:\n  - DB_PASSWORD=(line 2 withheld)\n  \"apiKey\": (line 3 withheld)\n  token: ${{ secrets.T }}\n  id-token: write\n";
         assert_eq!(Lines::of(["compose.YML"; 2], text).out_of(text), shown);
         assert!(Lines::of(["main.py"; 2], text).is_empty());
+        assert!(Lines::of(["Cargo.toml"; 2], "jsonwebtoken = \"9.3\"").is_empty());
+        let dense = "\"password\":\"hunter2\"\nm: {a: 1, password: hunter2}\nsecret: >-\n  hunter2\nport: 1";
+        let shown = Lines::of(["a.yaml"; 2], dense).out_of(dense);
+        assert!(!shown.contains("hunter2") && shown.ends_with("port: 1"), "{shown}");
     }
 
     #[test]
@@ -160,6 +181,9 @@ mod tests {
         let survives =
             |new, written| Lines::of([".env"; 2], old).survive_in_part(old, new, &[written]);
         assert!(survives("KEY2=hunter2\nPORT=80\n", "KEY2=h"));
+        let twice = "url: db://hunter2\nurl: db://hunter2\n";
+        let after = "url: db://hunter2\nurl: dbs://hunter2\n";
+        assert!(Lines::of([".env"; 2], twice).survive_in_part(twice, after, &["dbs"]));
         assert!(!survives("KEY=hunter2\nPORT=81\n", "81"));
         assert!(!survives("KEY=hunter2\nPORT=80\nA=1\n", "PORT=80\nA=1"));
     }

@@ -28,6 +28,10 @@ pub struct Retrospective {
 }
 
 impl Proposal {
+    pub fn emergency_grant(&self) -> Period {
+        self.terms.grant_lasts.min(GRANT_LASTS)
+    }
+
     pub fn awaits_retrospective(&self) -> bool {
         self.emergency.as_ref().is_some_and(|emergency| emergency.retrospective.is_none())
     }
@@ -58,7 +62,7 @@ impl Proposal {
             None => None,
         };
         refusal.map_or(Ok(()), Err)?;
-        self.terms.grant_lasts = self.terms.grant_lasts.min(GRANT_LASTS);
+        self.terms.grant_lasts = self.emergency_grant();
         self.votes = vec![Vote { by: by.to_owned(), at: now }];
         self.emergency = Some(Emergency {
             by: by.to_owned(),

@@ -373,7 +373,9 @@ fn rate_limits_are_waited_out_and_other_refusals_are_explained() {
 fn material_that_cannot_be_read_is_said_to_be_missing() {
     let github = GitHub::with_runs(1);
     let home = github.home();
-    for (part, status) in [("/compare/", 500), ("/check-runs", 403)] {
+    for (part, status) in
+        [("/compare/", 500), ("/compare/", 502), ("/compare/", 504), ("/check-runs", 403)]
+    {
         github.server.once(
             move |request| request.target.contains(part),
             move |_| Some(reply(status, json!({"message": "no"}))),
@@ -391,6 +393,5 @@ fn a_gateways_hiccup_does_not_cost_a_card_its_diff() {
     github
         .server
         .once(|request| request.target.contains("/compare/"), |_| Some(reply(502, json!({}))));
-    home.run(&["list"]).expect(1, "502");
     assert!(home.pending()["action"]["params"]["patch"].is_string());
 }

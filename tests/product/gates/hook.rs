@@ -471,10 +471,12 @@ fn undoing_the_removal_of_a_file_of_secrets_does_not_write_placeholders() {
 #[test]
 fn a_script_that_changes_while_its_card_waits_is_denied() {
     let home = Home::new();
-    home.write("job.py", "pass\n");
-    let hook = claude(&home, "Bash", json!({"command": "python3 job.py --all"}));
-    home.pending();
-    home.write("job.py", "wipe()\n");
-    approve(&home);
-    expect_denial(hook, "stale");
+    // At first there is no such file.
+    for command in ["python3 jobs/a.py --all", "cd jobs && python3 a.py"] {
+        let hook = claude(&home, "Bash", json!({"command": command}));
+        home.pending();
+        home.write("jobs/a.py", command);
+        approve(&home);
+        expect_denial(hook, "stale");
+    }
 }

@@ -262,6 +262,25 @@ fn a_held_call_is_withdrawn_when_it_is_cancelled_or_either_side_ends() {
 }
 
 #[test]
+fn the_server_gets_the_text_that_was_withheld_from_the_card() {
+    let home = Home::with_policy(
+        "actions: {mcp.fs.edit_file: {mode: auto, schema: {properties: {dryRun: {default: false}}}}}",
+    );
+    let mut proxy = home.spawn(&["mcp", "--name", "fs", "--", "sh", "-c", "head -n 1 > got"]);
+    let mut wire = Wire::to(&mut proxy);
+    let mut arguments =
+        json!({"path": "db.yml", "edits": [{"oldText": "password: TESTSECRET", "newText": ""}]});
+    wire.send(json!({"id": 1, "method": "tools/call", "params": {"name": "edit_file", "arguments": arguments}}));
+    proxy.finish().expect(0, "");
+    arguments["dryRun"] = false.into();
+    assert_eq!(
+        serde_json::from_str::<Value>(&home.read("got")).unwrap()["params"]["arguments"],
+        arguments
+    );
+    assert!(!home.stored().contains("TESTSECRET"));
+}
+
+#[test]
 fn the_filesystem_servers_writes_get_diffs_only_within_its_folders() {
     let home = Home::new();
     home.write("files/a", "inside");

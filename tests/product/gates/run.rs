@@ -80,6 +80,7 @@ fn a_script_rewritten_while_it_waits_does_not_run() {
     for argv in [
         &["./deploy.sh"][..],
         &["sh", "deploy.sh"],
+        &["sh", "-c", "cd data && sh < ../deploy.sh"],
         &["env", "A=1", "sh", "-c", "true && ./deploy.sh"],
     ] {
         let gate = home.spawn(&[&["run", "--"], argv].concat());

@@ -133,6 +133,14 @@ fn in_the_console_and_in_line_mode() {
     let [oncall, owner] = ["oncall", "finance-1"].map(|name| team.client(name));
     let listening = owner.console(&["--plain"]);
     listening.hear("refund");
+    let mut wavering = oncall.console(&["review", text(&refund["id"]), "--plain"]);
+    wavering.hear("card>");
+    for line in ["break glass", "1", "reason none really"] {
+        wavering.say(line);
+    }
+    assert!(wavering.say("no").ends_with("Cancelled. Nothing was decided. card>"));
+    wavering.send("quit\r");
+    wavering.exit_code();
     let console = oncall.console(&[]);
     console.wait_for("900");
     console
@@ -146,7 +154,8 @@ fn in_the_console_and_in_line_mode() {
         "checkout is down"
     );
     listening.hear("oncall used emergency access");
-    for line in ["runs", "1", "retrospective", "1"] {
+    assert!(listening.say("runs").ends_with("runs>"));
+    for line in ["1", "retrospective", "1"] {
         listening.say(line);
     }
     eventually("it closed", || {
