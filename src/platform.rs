@@ -33,6 +33,12 @@ pub fn guard_memory() {
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 }
 
+/// Huge pages make a short command quicker, and a crowded server a sixth larger.
+pub fn use_small_pages() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
 /// It may read and hash whole executables.
 pub fn peer(pid: u32, uid: u32) -> Peer {
     let ancestors = std::iter::successors(status(pid), |(_, parent, _)| status(*parent));

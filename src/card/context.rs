@@ -7,6 +7,7 @@ use super::values::{inline, path, transition};
 use crate::model::action::{Action, RecoveryMode, id_text};
 use crate::model::clip;
 use crate::model::detail::Detail;
+use crate::model::digest::Digest;
 use crate::model::kind::Kind;
 use crate::model::policy::Verdict;
 use crate::model::proposal::{Proposal, Relation, Source, State, Status};
@@ -46,7 +47,11 @@ pub fn answers(body: &mut Document, detail: &Detail, clock: &Clock) {
     batch(body, action);
     body.label("Only if");
     for (key, value) in action.preconditions() {
-        body.field(Text::from(format!("{} is still ", name(key))).then(inline(Some(value))));
+        // A file's hash that the gate took is nothing for a person to compare.
+        let hash = value.as_str().and_then(|text| text.parse::<Digest>().ok());
+        let hash = hash.filter(|_| key.starts_with("file:") && proposal.was_measured());
+        let value = hash.map_or_else(|| inline(Some(value)), |hash| hash.short().into());
+        body.field(Text::from(format!("{} is still ", name(key))).then(value));
     }
     if action.preconditions().next().is_none() {
         body.field(Text::new(Tone::Quiet, "(no preconditions)"));

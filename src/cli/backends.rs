@@ -9,12 +9,13 @@ use super::args::{BackendCommand, Format, NewBackend};
 use super::connection::Connection;
 use super::home::Home;
 use super::output::{self, Exit, tell};
+use crate::analysis::listed;
 use crate::backends::secret::{self, Secret};
 use crate::backends::{Fault, Mirror, Settings};
 use crate::card::text::visible;
 use crate::model::Invalid;
 use crate::model::mirrored::Health;
-use crate::queue::api::{GetStatus, Status};
+use crate::queue::api::GetStatus;
 use crate::queue::{Engine, Error, Track as _};
 
 pub async fn run(command: BackendCommand, home: &Home) -> Result<Exit> {
@@ -37,7 +38,11 @@ pub async fn probe(
     }
     Ok(match settings.client()?.call("", &GetStatus {}).await {
         Ok(status) if status.token.role.decides() => {
-            Ok((format!("you as {}{}", status.token.name, unstaffed(&status)), status.troubles))
+            let doubt = tokenless(&status.members_without_token).map(|doubt| format!("; {doubt}"));
+            Ok((
+                format!("you as {}{}", status.token.name, doubt.unwrap_or_default()),
+                status.troubles,
+            ))
         }
         Ok(status) => Err(Fault::Denied(format!(
             "a console needs a reviewer's token, and this one has the role {}",
@@ -48,12 +53,10 @@ pub async fn probe(
     })
 }
 
-/// To end a sentence about a server.
-pub fn unstaffed(status: &Status) -> String {
-    match status.groups_with_nobody.as_slice() {
-        [] => String::new(),
-        groups => format!("; but no member of {} has a reviewer's token", groups.join(" or ")),
-    }
+/// A misspelt name looks the same.
+pub fn tokenless(members: &[String]) -> Option<String> {
+    (!members.is_empty())
+        .then(|| format!("policy's groups name {}, with no reviewer's token", listed(members)))
 }
 
 async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
@@ -89,7 +92,10 @@ async fn add(home: &Home, new: NewBackend) -> Result<Exit> {
     let settings = home.config_file().add_backend(entry)?;
     let status = match probe(&settings).await? {
         Ok((waiting, _)) => format!("it answers, with {waiting}"),
-        Err(fault) => format!("it is not usable yet: {fault}"),
+        Err(fault) => format!(
+            "it is not usable yet: {fault}. To add it another way, first run `yeanay backend remove {}`",
+            new.name
+        ),
     };
     writeln!(
         io::stdout(),

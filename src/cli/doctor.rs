@@ -5,12 +5,14 @@ use std::io::{self, Write as _};
 use anyhow::Result;
 use futures_util::future::join_all;
 
-use super::backends::{probe, unstaffed, uses_keyring};
+use super::backends::{probe, tokenless, uses_keyring};
 use super::connection::Connection;
 use super::home::Home;
 use super::output::Exit;
 use crate::backends::secret;
 use crate::card::text::{count, visible};
+use crate::model::team::Token;
+use crate::queue::Review as _;
 use crate::queue::api::{GetStatus, Status};
 
 #[derive(Default)]
@@ -32,25 +34,12 @@ pub async fn run(home: &Home) -> Result<Exit> {
     report.check("config", console.map(|_| described(file.path(), "the defaults apply")))?;
     let policy = home.policy().map(|_| described(&home.policy_path(), "every action is reviewed"));
     if report.check("policy", policy)? {
-        let totals = async {
-            let connection = home.open_queue().await?;
-            if let Connection::Server(server, _) = &connection {
-                let status = server.call("", &GetStatus {}).await?;
-                let Status { token, troubles, .. } = &status;
-                anyhow::ensure!(troubles.is_empty(), "{}: {}", server.name(), troubles.join("; "));
-                return Ok(format!(
-                    "{} knows you as {}, with the role {}{}",
-                    server.name(),
-                    token.name,
-                    token.role,
-                    unstaffed(&status)
-                ));
-            }
-            let totals = connection.queue().totals(None).await;
-            connection.close().await;
-            anyhow::Ok(format!("{} pending", totals?.pending))
+        let (finding, members) = match queue(home).await {
+            Ok((finding, members)) => (Ok(finding), members),
+            Err(problem) => (Err(problem), Vec::new()),
         };
-        report.check("queue", totals.await)?;
+        report.check("queue", finding)?;
+        tokenless(&members).map_or(Ok(()), |doubt| report.line("note", "groups", &doubt))?;
     }
     let config = config.unwrap_or_default();
     // Whether a backend can do without it shows in that backend's own line.
@@ -84,6 +73,25 @@ pub async fn run(home: &Home) -> Result<Exit> {
         }
     }
     Ok(if report.failed { Exit::FAILURE } else { Exit::DONE })
+}
+
+/// How it stands, and the members of groups who could not decide.
+async fn queue(home: &Home) -> Result<(String, Vec<String>)> {
+    match home.open_records().await? {
+        Connection::Server(server, _) => {
+            let Status { token, troubles, members_without_token, .. } =
+                server.call("", &GetStatus {}).await?;
+            let (name, Token { name: you, role, .. }) = (server.name(), token);
+            anyhow::ensure!(troubles.is_empty(), "{name}: {}", troubles.join("; "));
+            Ok((format!("{name} knows you as {you}, with the role {role}"), members_without_token))
+        }
+        Connection::Local(engine) => {
+            let (totals, members) =
+                (engine.totals(None).await, engine.members_without_token().await);
+            engine.close().await;
+            Ok((format!("{} pending", totals?.pending), members?))
+        }
+    }
 }
 
 impl Report {

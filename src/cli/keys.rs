@@ -29,7 +29,10 @@ pub fn read_or_create(path: &Path) -> Result<SigningKey> {
         match crate::durable::create(path, &pem) {
             // Of two processes that get here together, one key is kept and both use it.
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => made.with_context(|| path.display().to_string())?,
+            made => {
+                made.with_context(|| path.display().to_string())?;
+                super::output::tell(&format!("made a new signing key, {}", path.display()));
+            }
         }
     }
     Ok(read(path)?)

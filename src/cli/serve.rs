@@ -45,6 +45,7 @@ pub async fn run(home: &Home, options: Serve) -> Result<Exit> {
         })
         .transpose()?;
     crate::platform::guard_memory();
+    crate::platform::use_small_pages();
     let server = Server::new(&engine, config.server).await?;
     let signals = async {
         while endings.next().await == Signal::HUP {

@@ -115,6 +115,10 @@ impl Entry {
         }
     }
 
+    pub fn has_several_lines(&self) -> bool {
+        self.input.text(self.value()).contains('\n')
+    }
+
     pub fn value(&self) -> Option<&Value> {
         self.new.as_ref().or(self.old.as_ref())
     }

@@ -19,6 +19,8 @@ pub struct List {
     anchor: Anchor,
     outdated: bool,
     refiltered: bool,
+    /// The filter had true matches when it was typed.
+    is_exact: bool,
     loading: bool,
 }
 
@@ -35,6 +37,7 @@ impl List {
             anchor: Anchor::Index(0),
             outdated: true,
             refiltered: false,
+            is_exact: true,
             loading: false,
         }
     }
@@ -152,6 +155,15 @@ impl List {
                 && query.filter == self.filter.text()
         }) else {
             return;
+        };
+        // Once the last true match has been decided, rows that merely hold its letters must not take its place.
+        if self.refiltered || self.page.is_none() {
+            self.is_exact = !page.loose;
+        }
+        let page = if page.loose && self.is_exact {
+            Page { rows: Vec::new(), total: 0, offset: 0, anchor: 0, ..page }
+        } else {
+            page
         };
         let still_there = page.rows.iter().any(|row| Anchor::Row(row.cursor) == self.anchor);
         if std::mem::take(&mut self.refiltered) && !still_there {

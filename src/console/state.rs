@@ -100,6 +100,8 @@ pub struct Work {
 
 #[derive(Debug)]
 pub struct CardView {
+    /// Its server, if that is not the whole queue.
+    pub server: Option<String>,
     /// What the card was built from. Decisions name this digest, because it is the one on screen.
     pub detail: Arc<Detail>,
     /// The latest record, which may be ahead of `detail`.
@@ -207,6 +209,12 @@ impl CardView {
         self.face.as_mut().map_or(&mut self.body, |(_, pager)| pager)
     }
 
+    /// Where it acts, as a decision reads it back.
+    pub fn place(&self) -> Text {
+        let server = self.server.as_ref().map(|server| format!("{server}: "));
+        Text::from(server.unwrap_or_default()).then(crate::card::place(&self.detail.action))
+    }
+
     pub fn digest(&self) -> Digest {
         self.detail.action.digest()
     }
@@ -261,11 +269,12 @@ impl State {
 
     /// Its server, if the console has several queues, and its backend.
     pub(super) fn origins(&self, proposal: &Proposal) -> impl Iterator<Item = String> {
+        self.server_of(proposal).into_iter().chain(crate::card::backend::origin(proposal))
+    }
+
+    pub(super) fn server_of(&self, proposal: &Proposal) -> Option<String> {
         let server = proposal.vantage.as_ref().map(|vantage| vantage.server.clone());
-        server
-            .filter(|server| *server != self.settings.queue)
-            .into_iter()
-            .chain(crate::card::backend::origin(proposal))
+        server.filter(|server| *server != self.settings.queue)
     }
 
     pub(super) fn is_down(&self, backend: &str) -> bool {

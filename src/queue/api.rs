@@ -259,8 +259,8 @@ pub struct Status {
     pub groups: Vec<String>,
     /// For reviewers: what needs an operator, such as a policy that did not load.
     pub troubles: Vec<String>,
-    /// Those in which no member has a reviewer's token.
-    pub groups_with_nobody: Vec<String>,
+    /// Whoever is in a group of policy's, and has no reviewer's token.
+    pub members_without_token: Vec<String>,
     pub backends: Vec<Health>,
     pub oversight: Option<Oversight>,
 }

@@ -217,19 +217,19 @@ fn at_most(limit: usize, count: usize, what: &str) -> Outcome<()> {
 
 async fn status(Caller { server, token, queue, .. }: &Caller) -> Outcome<api::Status> {
     let (mut troubles, mut backends, mut oversight) = (Vec::new(), Vec::new(), None);
-    let mut groups_with_nobody = Vec::new();
+    let mut members_without_token = Vec::new();
     if token.role.decides() {
         oversight = Some(queue.oversight().await?);
         (troubles, backends) =
             (server.troubles.lock().values().cloned().collect(), server.backends.borrow().clone());
-        groups_with_nobody = server.engine.groups_with_nobody().await?;
+        members_without_token = server.engine.members_without_token().await?;
     }
     let (program, groups) = (crate::model::PROGRAM.into(), queue.policy()?.groups_of(&token.name));
     Ok(api::Status {
         program,
         token: token.clone(),
         groups,
-        groups_with_nobody,
+        members_without_token,
         troubles,
         backends,
         oversight,

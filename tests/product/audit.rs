@@ -184,7 +184,7 @@ fn a_purge_leaves_nothing_in_the_files_and_the_chain_whole() {
     let lines = export(&home, &[]);
     assert!(!lines.concat().contains(SECRET));
     verify(&lines, &[("--checkpoint", &checkpoint)])
-        .expect(0, "The contents of 2 were erased by logged purges");
+        .expect(0, "The contents of 2 events were erased by logged purges");
     home.run(&["audit", "purge", id]).expect(0, "");
     home.run(&["audit", "verify"]).expect(0, "whole");
     let shown =
@@ -283,5 +283,12 @@ fn a_host_with_postgres_never_answers_from_an_unused_file() {
     home.variables.push(("YEANAY_DATABASE", "not a url".into()));
     for command in [&["audit", "verify"][..], &["stats"], &["runs"], &["retrospectives"]] {
         home.run(command).expect(2, "not a URL like postgres://");
+    }
+}
+
+#[test]
+fn an_empty_queue_is_neither_verified_nor_signed() {
+    for command in ["verify", "checkpoint"] {
+        assert_eq!(Home::new().run(&["audit", command]).expect(1, "has no events").stdout, "");
     }
 }

@@ -263,3 +263,27 @@ fn first_letters_are_enough_and_the_list_says_what_is_dangerous() {
     expect(&console, "1", &["Approved"]);
     assert_eq!(home.show(&proposal)["state"], "approved");
 }
+
+#[test]
+fn a_search_neither_hides_rows_when_it_ends_nor_falls_back_after_a_decision() {
+    let home = Home::new();
+    for command in ["read over the tale", "rotate"] {
+        home.propose(&json!({"action": {"type": "shell.exec", "params": {"command": command}}}));
+    }
+    let console = home.console(&["--plain"]);
+    console.hear("queue>");
+    expect(&console, "search rotate", &["1. Run rotate"]);
+    expect(&console, "back", &["1. Run read", "2. Run rotate"]);
+    for line in ["search rotate", "1", "r", "1"] {
+        console.say(line);
+    }
+    assert!(!expect(&console, "list", &["Filter: 0 match"]).contains("Run read"));
+}
+
+#[test]
+fn a_value_of_several_lines_is_left_to_the_editor() {
+    let home = Home::new();
+    let console = on_card(&home, &home.propose(&call(json!({"text": "a\nb"}))));
+    console.say("edit");
+    expect(&console, "1", &["Type editor 1", "edit>"]);
+}

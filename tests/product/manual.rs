@@ -1,6 +1,6 @@
 //! The manual's examples, run as they are written; and what is generated for other tools.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
@@ -31,11 +31,15 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    pages.chain([root().join("README.md")]).filter(|path| path.is_file())
+}
+
 /// Each fenced block in a language, with the name of its page.
 fn blocks(language: &str) -> Vec<(String, String)> {
-    let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let mut found = Vec::new();
-    for page in pages.chain([root().join("README.md")]).filter(|path| path.is_file()) {
+    for page in pages() {
         let (name, content) =
             (page.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&page).unwrap());
         let starts = content
@@ -204,8 +208,7 @@ fn the_files_load_and_fit_their_schemas() {
 
 #[test]
 fn every_link_between_pages_has_its_target() {
-    let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([root().join("README.md")]).filter(|path| path.is_file()) {
+    for page in pages() {
         let content = std::fs::read_to_string(&page).unwrap();
         for link in content.split("](").skip(1).flat_map(|rest| rest.split(')').next()) {
             if link.starts_with("https://") {
@@ -239,6 +242,7 @@ fn a_closed_pipe_ends_any_command_quietly() {
     let home = Home::new();
     let proposal = home.propose(&crate::call(json!({})));
     let id = text(&proposal["id"]);
+    home.run(&["audit", "checkpoint"]).expect(0, "made a new signing key");
     for args in [
         &["list"][..],
         &["list", "--json"],

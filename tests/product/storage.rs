@@ -157,6 +157,18 @@ async fn a_locked_database_gives_an_error_and_can_still_be_read() {
 }
 
 #[tokio::test]
+async fn a_long_command_tells_a_terminal_that_it_is_getting_on() {
+    let home = Home::new();
+    home.propose(&call(json!({})));
+    home.write("more.json", call(json!({"n": 1})).to_string());
+    let lock = hold_write_lock(&home).await;
+    let mut terminal = home.console(&["propose", "more.json"]);
+    terminal.wait_for("still storing after");
+    lock.close().await.unwrap();
+    assert_eq!((terminal.exit_code(), home.list(&[]).len()), (0, 2));
+}
+
+#[tokio::test]
 async fn a_gate_outwaits_a_purge_that_holds_the_lock() {
     let home = Home::with_policy("actions: {shell.exec: {mode: auto}}");
     let proposal = home.propose(&call(json!({})));

@@ -53,6 +53,7 @@ impl Analyser {
         let is_installed = SYSTEM_FOLDERS.iter().any(|folder| program.value.starts_with(folder));
         if program.value.contains('/') && !is_installed {
             self.runs_file(program);
+            self.not_analysed(format!("the program {}, which is not shown", names([program])));
         }
         self.nested(|this| {
             if !this.wrapper(name, arguments, input) {

@@ -1,7 +1,6 @@
 //! `shell.exec`: a command, given as an argument list or as text for a shell.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 
 use super::{Facts, Passage, Reading, write_notes};
 use crate::analysis::shell::{self, Analysis};
@@ -16,8 +15,7 @@ use crate::model::kind::{Kind, strings};
 pub struct Shell<'a> {
     action: &'a Action,
     command: Cow<'a, str>,
-    /// Made on first use: a headline does not need it.
-    analysis: OnceCell<Analysis>,
+    analysis: Analysis,
 }
 
 impl<'a> Shell<'a> {
@@ -26,18 +24,12 @@ impl<'a> Shell<'a> {
         let command = params["command"]
             .as_str()
             .map_or_else(|| quote::join(strings(&params["argv"])).into(), Cow::from);
-        Self { action, command, analysis: OnceCell::new() }
-    }
-
-    fn analysis(&self) -> &Analysis {
-        let params = self.action.params();
-        self.analysis.get_or_init(|| {
-            let piped = params["piped_input"] == true;
-            params["command"].as_str().map_or_else(
-                || shell::argv(strings(&params["argv"]), piped),
-                |script| shell::script(script, piped),
-            )
-        })
+        let piped = params["piped_input"] == true;
+        let analysis = params["command"].as_str().map_or_else(
+            || shell::argv(strings(&params["argv"]), piped),
+            |script| shell::script(script, piped),
+        );
+        Self { action, command, analysis }
     }
 
     fn passage(&self) -> Passage<'_> {
@@ -55,13 +47,13 @@ impl Reading for Shell<'_> {
     }
 
     fn facts(&self, _: &[String], facts: &mut Facts) {
-        facts.add(&self.analysis().findings);
+        facts.add(&self.analysis.findings);
     }
 
     fn summary(&self, _: &Detail, body: &mut Document) {
         self.passage().summary(body);
-        if !self.analysis().hosts.is_empty() {
-            body.label("Remote").field(listed(&self.analysis().hosts));
+        if !self.analysis.hosts.is_empty() {
+            body.label("Remote").field(listed(&self.analysis.hosts));
         }
         body.label("In folder").field(inline(self.action.params().get("cwd")));
         if let Some(piped) = self.action.params()["piped_input"].as_bool() {
@@ -71,11 +63,11 @@ impl Reading for Shell<'_> {
                 "not piped"
             });
         }
-        write_notes(body, &self.analysis().findings);
+        write_notes(body, &self.analysis.findings);
         // Said even when nothing was found: an empty list must not read as a clean bill.
-        let limit = match self.analysis().unknown.is_empty() {
+        let limit = match self.analysis.unknown.is_empty() {
             true => "only the command's text was read".to_owned(),
-            false => format!("not analysed: what {} will do", listed(&self.analysis().unknown)),
+            false => format!("not analysed: what {} will do", listed(&self.analysis.unknown)),
         };
         body.label("Limits").field(Text::new(Tone::Quiet, limit));
     }

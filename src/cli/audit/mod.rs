@@ -7,7 +7,7 @@ mod verify;
 
 use std::io::{self, Write as _};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::args::AuditCommand;
 use super::home::Home;
@@ -39,6 +39,12 @@ pub async fn run(home: &Home, command: AuditCommand) -> Result<Exit> {
 
 async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Result<Exit> {
     let mut out = io::stdout();
+    // A job that looks at the wrong queue would otherwise pass for ever.
+    if matches!(command, AuditCommand::Verify(_) | AuditCommand::Checkpoint { .. })
+        && queue.chain_end().await?.0 == 0
+    {
+        bail!("the queue has no events; check YEANAY_HOME, or set YEANAY_URL for a server's");
+    }
     match command {
         AuditCommand::Verify(options) => return verify::stored(queue, &options).await,
         AuditCommand::Show { id, format } => look::show(home, queue, &id, format).await?,

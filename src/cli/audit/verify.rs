@@ -166,7 +166,11 @@ impl Audit {
             count(events as usize, "event")
         )?;
         if erased > 0 {
-            writeln!(out, "The contents of {} were erased by logged purges.", grouped(erased))?;
+            writeln!(
+                out,
+                "The contents of {} were erased by logged purges.",
+                count(erased, "event")
+            )?;
         }
         if sealed > 0 {
             let how = if self.opened.is_some() {

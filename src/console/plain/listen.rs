@@ -89,10 +89,14 @@ impl Dialogue {
                     Some(at) if matches!(picker.items[picker.shown[at]].1, Pick::Card(_)) => {
                         (vec![Order::Choose(at)], Some(Topic::Card))
                     }
-                    Some(at) => (
-                        vec![Order::Choose(at)],
-                        (picker.kind == PickerKind::Files).then_some(Topic::Part(Role::Heading)),
-                    ),
+                    Some(at) => {
+                        self.deciding = picker.kind == PickerKind::HandOver;
+                        (
+                            vec![Order::Choose(at)],
+                            (picker.kind == PickerKind::Files)
+                                .then_some(Topic::Part(Role::Heading)),
+                        )
+                    }
                     None => remark("Type one of the numbers, or back."),
                 }
             }
@@ -118,7 +122,7 @@ impl Dialogue {
             }
             (_, "open") => self.open(words.rest),
             _ if state.open.is_some() => self.on_card(state, words),
-            _ => self.on_list(words),
+            _ => self.on_list(state, words),
         }
     }
 
@@ -129,7 +133,7 @@ impl Dialogue {
         }
     }
 
-    fn on_list(&self, words: &Words) -> Heard {
+    fn on_list(&self, state: &State, words: &Words) -> Heard {
         let filter =
             |text: &str| (vec![Order::Filter(text.into()), Order::SelectRow(0)], Some(Topic::List));
         match &*words.first {
@@ -142,6 +146,7 @@ impl Dialogue {
                 self.last_heard.map(Order::SelectAfter).into_iter().collect(),
                 Some(Topic::ListOnward),
             ),
+            "back" if !state.list.filter.text().is_empty() => filter(""),
             "back" => (vec![Order::Do(Intent::Back), Order::SelectRow(0)], Some(Topic::List)),
             _ if index(words.whole).is_some() => self.open(words.whole),
             first
@@ -236,6 +241,11 @@ impl Dialogue {
                 self.choosing = Some(at);
                 (vec![Order::Choose(at)], Some(Topic::Entry(at)))
             }
+            // Typed back as it is heard, <LF> would be four characters.
+            (.., Some(at)) if form.entries[at].has_several_lines() => remark(format!(
+                "That value has several lines. Type editor {} to change it.",
+                at + 1
+            )),
             (.., Some(at)) => act(at, Intent::Select),
             _ => remark("Type one of the numbers, save or back; help has more."),
         }

@@ -81,7 +81,8 @@ fn menu(menu: &Menu, card: &CardView) -> Vec<String> {
 fn entry(entry: &Entry) -> String {
     let value = match (&entry.input, &entry.new) {
         (Input::Append(_), _) => "add an item".into(),
-        (Input::Group(id), _) => format!("item {}, which its number drops or keeps", name(id)),
+        (Input::Group(id), _) if id.is_empty() => "an item, which can be dropped".into(),
+        (Input::Group(id), _) => format!("the item with the id {}, which can be dropped", name(id)),
         (_, Some(new)) => format!(
             "{} becomes {}",
             entry.shown(entry.old.as_ref()).string,

@@ -6,8 +6,8 @@ use super::dialogue::{Dialogue, ROWS_A_PAGE, Topic};
 use crate::card::clock::in_words;
 use crate::card::document::{Document, Role, Text, Tone};
 use crate::card::spoken::{self, without_symbols};
+use crate::card::team;
 use crate::card::text::{count, grouped, name, quoted};
-use crate::card::{place, team};
 use crate::console::health;
 use crate::console::message::ShownBody;
 use crate::console::pager::Position;
@@ -121,7 +121,7 @@ pub fn standing(state: &State, proposal: &Proposal) -> String {
 }
 
 pub fn read_back(card: &CardView) -> [String; 3] {
-    let Text { string: mut place, marks } = place(&card.detail.action);
+    let Text { string: mut place, marks } = card.place();
     if let Some(environment) = marks.iter().find(|mark| mark.tone == Tone::Warning) {
         place.replace_range(environment.bytes.end..environment.bytes.end + 1, ",");
     }

@@ -6,7 +6,6 @@ use super::canvas::{Canvas, inset, one_row, row_of};
 use super::{bars, list};
 use crate::card::document::{Text, Tone};
 use crate::card::layout::{Layout, Row, WIDE_ENOUGH_FOR_TWO_SIDES, flow};
-use crate::card::place;
 use crate::card::text::{count, grouped};
 use crate::console::intent::Intent;
 use crate::console::message::ShownBody;
@@ -16,7 +15,7 @@ use crate::console::state::{CardView, Face, State};
 /// Effect, then target and digest. Menus read back the same rows. With `spare`, the target gets
 /// a row to itself rather than be cut.
 pub fn read_back(card: &CardView, width: usize, effect_rows: usize, spare: bool) -> Vec<Row> {
-    let place = place(&card.detail.action);
+    let place = card.place();
     let digest = format!("{} rev {}", card.digest().short(), card.detail.proposal.revision());
     let room = width.saturating_sub(digest.len());
     let (mut rows, digest) = (

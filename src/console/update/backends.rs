@@ -1,4 +1,4 @@
-//! Tells the reviewer what became of decisions that went to a backend, and when a backend fails.
+//! Tells the reviewer what became of their decisions, and when a backend fails.
 
 use crate::card::document::{Text, Tone};
 use crate::console::intent::Intent;
@@ -7,13 +7,27 @@ use crate::model::delivery::Progress;
 use crate::model::mirrored::Health;
 use crate::model::proposal::{Proposal, State as Stage};
 
+/// Whether a backend has yet to take its decision, or a waiting gate to use its approval.
+pub(super) fn is_on_its_way(proposal: &Proposal) -> bool {
+    proposal.is_tracked() || proposal.state == Stage::Approved && proposal.waiter.is_some()
+}
+
 impl State {
     pub(super) fn follow_delivery(&mut self, proposal: &Proposal) {
         let is_earlier =
             |known: &Proposal| known.id == proposal.id && known.version < proposal.version;
         let Some(at) = self.deliveries.iter().position(is_earlier) else { return };
         let before = self.deliveries.swap_remove(at);
-        self.deliveries.extend(proposal.is_tracked().then(|| proposal.clone()));
+        self.deliveries.extend(is_on_its_way(proposal).then(|| proposal.clone()));
+        if proposal.ticket.is_none() {
+            if !proposal.has_started() && proposal.state != Stage::Approved {
+                self.say(
+                    Tone::Danger,
+                    format!("Not run: {}. It is {}", proposal.headline.effect, proposal.story()),
+                );
+            }
+            return;
+        }
         let backend = proposal.ticket.as_ref().map_or("", |ticket| &ticket.backend);
         let why = proposal
             .outcome

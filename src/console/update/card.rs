@@ -46,6 +46,12 @@ impl State {
         }
     }
 
+    /// Leaves a card that now waits for someone else, and selects the next.
+    pub(super) fn pass_on(&mut self, id: &str) {
+        self.list.select(self.list.selected + usize::from(self.list.selected_id() == Some(id)));
+        (self.layer, self.open, self.card, self.control) = (None, None, None, None);
+    }
+
     pub(super) fn load_wanted_card(&mut self) {
         let Some(wanted) = self.open.as_deref().or(self.list.selected_id()) else {
             self.card = None;
@@ -99,6 +105,7 @@ impl State {
         }
         let proposal = detail.proposal.clone();
         self.card = Some(CardView {
+            server: self.server_of(&proposal),
             detail: Arc::new(detail),
             proposal,
             effect,

@@ -60,7 +60,10 @@ impl State {
     pub(super) fn handed_over(&mut self, to: &str, result: Result<Box<Proposal>>) {
         match result {
             Ok(proposal) => {
-                self.say(Tone::Good, format!("Handed to {to}: {}", proposal.headline.effect))
+                self.say(Tone::Good, format!("Handed to {to}: {}", proposal.headline.effect));
+                if self.open.as_ref() == Some(&proposal.id) {
+                    self.pass_on(&proposal.id);
+                }
             }
             Err(error) => self.say(Tone::Danger, format!("Not handed over: {error}")),
         }

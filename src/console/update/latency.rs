@@ -57,7 +57,10 @@ impl State {
     /// The list of slowest requests is left alone, so that the selection cannot move.
     pub(super) fn load_latency(&mut self, changed: bool) {
         let (Some(latency), now) = (&mut self.latency, self.clock.now) else { return };
-        latency.outdated |= changed;
+        let is_ageing =
+            latency.report.iter().flat_map(|report| &report.classes).any(|class| class.pending > 0);
+        latency.outdated |=
+            changed || is_ageing && !self.settings.still && !self.settings.line_mode;
         if latency.outdated && latency.request.is_none() && now - latency.asked_at >= BETWEEN_LOADS
         {
             (latency.outdated, latency.asked_at) = (false, now);
@@ -80,8 +83,11 @@ impl State {
         match report {
             Ok(report) => {
                 let name = latency.selected().map(|class| &class.class);
-                latency.class =
-                    report.classes.iter().position(|class| Some(&class.class) == name).unwrap_or(0);
+                latency.class = report
+                    .classes
+                    .iter()
+                    .position(|class| name.map_or(class.over_budget, |name| class.class == *name))
+                    .unwrap_or(0);
                 latency.report = Some(report);
             }
             Err(error) => {

@@ -304,11 +304,7 @@ impl State {
                 Tone::Good,
                 format!("You approved {digest}; it waits for a second reviewer: {effect}"),
             );
-            self.list.select(
-                self.list.selected + usize::from(self.list.selected_id() == Some(&proposal.id)),
-            );
-            (self.layer, self.open, self.card, self.control) = (None, None, None, None);
-            return;
+            return self.pass_on(&proposal.id);
         }
         let verdict = match proposal.decision.as_ref().and_then(|decision| decision.reason) {
             Some(reason) if proposal.state == Stage::Rejected => format!("Rejected ({reason})"),
@@ -334,8 +330,8 @@ impl State {
         self.say(Tone::Good, format!("{verdict} {digest}{}: {effect}", onward.unwrap_or_default()));
         self.list.remove(&proposal.id);
         self.load_totals();
-        if proposal.is_tracked() {
-            // The mirror may already have moved it on.
+        if super::backends::is_on_its_way(&proposal) {
+            // The mirror or gate may already have moved it on.
             self.effects.push(Effect::LoadProposal(proposal.id.clone()));
             self.deliveries.push(*proposal);
         }

@@ -7,7 +7,7 @@ use crate::analysis::secret_names;
 
 /// The param that says so on a card.
 pub const PARAM: &str = "withheld";
-pub const WHY: &str = "this file may hold secrets, so its old lines are not stored; it cannot be edited or recovered here";
+pub const WHY: &str = "this file may hold secrets, so the lines marked as withheld are not stored; it cannot be edited or recovered here";
 
 const MARK: &str = " withheld)";
 /// After a new line that would otherwise pass for a withheld one.
@@ -72,7 +72,7 @@ impl Lines {
                     .any(|value| value.starts_with(['|', '>']))
                     .then_some(indent);
             }
-            if all || in_block || secret_values(line).next().is_some() {
+            if all || in_block || holds_a_secret(line) {
                 lines.insert(line.to_owned(), number);
             }
         }
@@ -112,11 +112,25 @@ impl Lines {
         let is_agents =
             |line: &str| written.iter().any(|text| text.contains(&line[setting(line).len()..]));
         let mut mixed = after.lines().filter(|line| !whole.contains(line));
-        mixed.any(|line| (one_changed || secret_values(line).next().is_some()) && !is_agents(line))
+        mixed.any(|line| (one_changed || holds_a_secret(line)) && !is_agents(line))
     }
 }
 
-/// The start of each literal that the line gives to a secret's name. `${TOKEN}` is none, nor is a package's version.
+fn holds_a_secret(line: &str) -> bool {
+    let has_password = |after_scheme: &str| {
+        let user = after_scheme.split(['/', ' ']).next().and_then(|host| host.rsplit_once('@'));
+        user.and_then(|(user, _)| user.split_once(':'))
+            .is_some_and(|(_, password)| is_literal(password))
+    };
+    secret_values(line).next().is_some() || line.split("://").skip(1).any(has_password)
+}
+
+/// Not looked up elsewhere, as `${TOKEN}` is.
+fn is_literal(value: &str) -> bool {
+    value.starts_with(|c| !"${[<^~".contains(c))
+}
+
+/// The start of each literal that the line gives to a secret's name. A package's version is none.
 fn secret_values(line: &str) -> impl Iterator<Item = &str> {
     line.match_indices([':', '=']).filter_map(|(at, _)| {
         let name = line[..at].trim_end_matches([' ', '"', '\'']);
@@ -125,9 +139,8 @@ fn secret_values(line: &str) -> impl Iterator<Item = &str> {
         let value = rest.split([' ', '"', '\'', ',', '}']).next()?;
         let is_version =
             !secret_names::of_param(name) && value.chars().all(|c| c.is_ascii_digit() || c == '.');
-        let is_literal = value.starts_with(|c| !"${[<^~".contains(c))
-            && !["true", "false", "null", "read", "write", "none"].contains(&value);
-        (is_literal && !is_version).then_some(value)
+        let is_a_choice = ["true", "false", "null", "read", "write", "none"].contains(&value);
+        (is_literal(value) && !is_a_choice && !is_version).then_some(value)
     })
 }
 
@@ -170,7 +183,7 @@ mod tests {
         assert_eq!(Lines::of(["compose.YML"; 2], text).out_of(text), shown);
         assert!(Lines::of(["main.py"; 2], text).is_empty());
         assert!(Lines::of(["Cargo.toml"; 2], "jsonwebtoken = \"9.3\"").is_empty());
-        let dense = "\"password\":\"hunter2\"\nm: {a: 1, password: hunter2}\nsecret: >-\n  hunter2\nport: 1";
+        let dense = "\"password\":\"hunter2\"\nm: {a: 1, password: hunter2}\nsecret: >-\n  hunter2\nurl: pg://u:hunter2@db/x\nport: 1";
         let shown = Lines::of(["a.yaml"; 2], dense).out_of(dense);
         assert!(!shown.contains("hunter2") && shown.ends_with("port: 1"), "{shown}");
     }

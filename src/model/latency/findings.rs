@@ -209,9 +209,10 @@ impl Signs {
 
 impl Finding {
     /// Says which groups are asked, where that is the place to look.
-    pub fn name_owners(&mut self, groups: &[String]) {
+    pub fn name_owners(&mut self, groups: &[String], can_decide: bool) {
         if self.finding == Symptom::SlowToOpen && !groups.is_empty() {
-            self.remedy += &format!(" Its owners are {}.", groups.join(", "));
+            let lack = if can_decide { "" } else { ", where nobody has a reviewer's token" };
+            self.remedy += &format!(" Its owners are {}{lack}.", groups.join(", "));
         }
     }
 }

@@ -80,6 +80,7 @@ impl Review for Engine {
     async fn latency(&self, scope: Scope) -> Result<Report> {
         let (mut report, policy) =
             (self.attempt(self.measure(scope, |_| {})).await?, self.policy()?);
+        let absent = self.members_without_token().await?;
         for finding in &mut report.findings {
             let address = Address {
                 action_type: &finding.action_type,
@@ -87,7 +88,11 @@ impl Review for Engine {
                 escalated: false,
                 person: "",
             };
-            finding.name_owners(&policy.asked(address));
+            let owners = policy.asked(address);
+            finding.name_owners(
+                &owners,
+                policy.members(&owners).iter().any(|name| !absent.contains(name)),
+            );
         }
         Ok(report)
     }

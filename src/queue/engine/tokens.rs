@@ -13,17 +13,17 @@ use crate::store;
 const PREFIX: &str = "yeanay_";
 
 impl Engine {
-    /// Policy's groups in which no member has a token that can decide.
-    pub async fn groups_with_nobody(&self) -> Result<Vec<String>> {
+    /// The members of policy's groups who have no token that can decide.
+    pub async fn members_without_token(&self) -> Result<Vec<String>> {
         let (policy, now) = (self.policy()?, now());
-        let mut groups = policy.group_names();
-        for token in self.tokens().await? {
-            if token.role.decides() && token.ending(now).is_none() {
-                let own = policy.groups_of(&token.name);
-                groups.retain(|group| !own.contains(group));
-            }
+        let mut members = policy.members(&policy.group_names());
+        if !members.is_empty() {
+            let tokens = self.tokens().await?;
+            let decides = |token: &Token| token.role.decides() && token.ending(now).is_none();
+            members
+                .retain(|name| !tokens.iter().any(|token| token.name == *name && decides(token)));
         }
-        Ok(groups)
+        Ok(members)
     }
 
     /// The token with this secret, whether or not it still works.

@@ -45,7 +45,18 @@ impl Merged {
         let own_query = |member: i64| {
             // The member's first number whose merged one is not before the cursor's.
             let seq = (cursor.seq - member + count - 1).div_euclid(count);
-            Query { anchor: Anchor::Row(Cursor { seq, ..cursor }), ..query.clone() }
+            // A server's rows show its name here, and it does not know that name.
+            let name = self.members[member as usize]
+                .server
+                .as_ref()
+                .map(|server| server.name().to_lowercase());
+            let words = query.filter.split_whitespace();
+            let others: Vec<_> = words.filter(|word| name != Some(word.to_lowercase())).collect();
+            Query {
+                anchor: Anchor::Row(Cursor { seq, ..cursor }),
+                filter: others.join(" "),
+                ..query.clone()
+            }
         };
         let pages = self.ask_all(|member, queue| {
             let query = own_query(member as i64);

@@ -65,7 +65,9 @@ fn a_file_that_changes_while_the_card_is_open_stops_the_run() {
     let console = home.console(&["review", &text(&proposal["id"])[..6]]);
     console.wait_for("file:input is still");
     home.write("input", "swapped");
-    console.press("a", "1 Approve this action").press("1", "Approved");
+    console
+        .press("a", "1 Approve this action")
+        .press("1", "Not run: Run cp input output. It is stale");
     let reviewed = text(&proposal["action"]["preconditions"]["file:input"]);
     gate.finish()
         .expect(125, &format!("/preconditions/file:input was \"{reviewed}\" and is now \"sha256:"));

@@ -101,3 +101,29 @@ fn an_idle_claim_is_released_and_a_busy_console_outlives_many_leases() {
     held_by(&team, &idle, Value::Null);
     assert_eq!(team.api("agent").read(&held)["claimed_by"], "support-2");
 }
+
+#[test]
+fn a_servers_name_finds_its_rows_and_is_read_back() {
+    let team = Team::new("actions: {}");
+    let mut home = crate::support::Home::new();
+    home.variables.push(("EU_TOKEN", team.token("person")));
+    home.run(&[
+        "backend",
+        "add",
+        "eu",
+        "--kind",
+        "yeanay",
+        "--url",
+        &team.server.url,
+        "--secret-env",
+        "EU_TOKEN",
+    ])
+    .expect(0, "it answers");
+    home.propose(&crate::call(json!({})));
+    team.api("agent").propose(&crate::call(json!({})));
+    let console = home.console(&["--plain"]);
+    console.hear("2 pending");
+    assert!(console.say("search EU").contains("Filter: 1 match"));
+    console.say("1");
+    assert!(console.say("approve").contains("Where: eu: "));
+}

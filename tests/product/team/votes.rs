@@ -141,10 +141,18 @@ fn the_console_tells_the_first_of_two_that_it_is_not_approved_yet() {
 }
 
 #[test]
-fn a_group_in_which_nobody_has_a_token_is_named() {
-    let team = Team::new("groups: {dba: {members: [dba-1]}}");
+fn a_member_with_no_token_is_named_and_blamed_for_the_wait() {
+    let team = Team::new(
+        "groups: {dba: {members: [dba-1]}}\nactions: {demo.call: {owners: [dba], budget: 1ms}}",
+    );
     let admin = team.client("admin");
-    admin.run(&["doctor"]).expect(0, "no member of dba has a reviewer's token");
-    team.token("dba-1");
+    for home in [&admin, &team.home] {
+        home.run(&["doctor"]).expect(0, "name dba-1, with no reviewer's token");
+    }
+    team.api("agent").propose(&call(json!({})));
+    let remedy = || admin.run(&["stats", "--json"]).json()["findings"][0]["remedy"].to_string();
+    assert!(remedy().contains("Its owners are dba, where nobody has"), "{}", remedy());
+    team.api("dba-1");
     assert!(!admin.run(&["doctor"]).expect(0, "knows you").stdout.contains("dba"));
+    assert!(remedy().contains("Its owners are dba."));
 }
