@@ -201,8 +201,9 @@ fn mask_by_name(name: &str, value: &mut Value, key: &MaskKey) {
     let is_secret = |text: &str| {
         let is_a_choice =
             ["", "true", "false", "yes", "no"].iter().any(|word| word.eq_ignore_ascii_case(text));
-        let is_a_text = text.trim().contains('\n') && !text.starts_with("-----BEGIN");
-        secret_names::of_param(name) && !name.contains(['/', ' ']) && !is_a_choice && !is_a_text
+        let is_a_script = text.trim().contains(|c| c == '\n' || c == ' ' && name.contains('/'));
+        let is_a_key = name.to_ascii_lowercase().ends_with("key");
+        secret_names::of_param(name) && !is_a_choice && (is_a_key || !is_a_script)
     };
     match value {
         _ if is_mask(value) => {}
@@ -240,7 +241,7 @@ mod tests {
 
     #[test]
     fn params_that_can_only_be_secrets_are_masked_at_any_depth() {
-        let secret = json!({"dbPassword": "SECRET", "body": {"apps": [{"client_secret": "SECRET", "API-KEY": "SECRET"}]}});
+        let secret = json!({"dbPassword": "SECRET", "Admin Password": "SECRET", "/db/password": "SECRET", "privateKey": "a\nSECRET", "body": {"apps": [{"client_secret": "SECRET", "API-KEY": "SECRET"}]}});
         assert!(!masked(secret, Kind::General, None).to_string().contains("SECRET"));
         let open = json!({"token": "USDC", "secret": "prod/db", "require_password": "False", "password_hint": "x", "bin/reset-password": "rm x", "get-password": "set -e\nrm x"});
         assert_eq!(masked(open.clone(), Kind::General, None), open);

@@ -105,8 +105,12 @@ impl Lines {
         if self.is_empty() {
             return false;
         }
-        let count = |text: &str| text.lines().filter(|line| self.0.contains_key(*line)).count();
-        let one_changed = count(after) < count(before);
+        let mut lost: HashMap<&str, isize> = HashMap::new();
+        for (text, step) in [(before, 1), (after, -1)] {
+            let own = text.lines().filter(|line| self.0.contains_key(*line));
+            own.for_each(|line| *lost.entry(line).or_default() += step);
+        }
+        let one_changed = lost.values().any(|copies| *copies > 0);
         let whole: HashSet<_> =
             written.iter().chain([&before]).flat_map(|text| text.lines()).collect();
         let is_agents =
@@ -134,11 +138,14 @@ fn is_literal(value: &str) -> bool {
 fn secret_values(line: &str) -> impl Iterator<Item = &str> {
     line.match_indices([':', '=']).filter_map(|(at, _)| {
         let name = line[..at].trim_end_matches([' ', '"', '\'']);
-        let rest = secret_names::of_setting(name)
-            .then(|| line[at + 1..].trim_start_matches([' ', '"', '\'']))?;
-        let value = rest.split([' ', '"', '\'', ',', '}']).next()?;
-        let is_version =
-            !secret_names::of_param(name) && value.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let rest = secret_names::of_setting(name).then(|| line[at + 1..].trim_start())?;
+        let rest = &rest[..rest.floor_char_boundary(64)];
+        let value = match rest.strip_prefix(['"', '\'']) {
+            Some(quoted) => quoted.split(&rest[..1]).next()?,
+            None => rest.split([',', '}', '#']).next()?.trim_end(),
+        };
+        let is_version = !secret_names::of_param(name)
+            && value.split('.').all(|part| part.len() <= 3 && part.parse::<u16>().is_ok());
         let is_a_choice = ["true", "false", "null", "read", "write", "none"].contains(&value);
         (is_literal(value) && !is_a_choice && !is_version).then_some(value)
     })
@@ -182,6 +189,14 @@ mod tests {
         let shown = "db:\n  - DB_PASSWORD=(line 2 withheld)\n  \"apiKey\": (line 3 withheld)\n  token: ${{ secrets.T }}\n  id-token: write\n";
         assert_eq!(Lines::of(["compose.YML"; 2], text).out_of(text), shown);
         assert!(Lines::of(["main.py"; 2], text).is_empty());
+        for line in [
+            "password: \"}a\"",
+            "passphrase: 'none at all'",
+            "secret: 84736251940",
+            "token: 7 horses",
+        ] {
+            assert!(!Lines::of(["a.yaml"; 2], line).is_empty(), "{line}");
+        }
         assert!(Lines::of(["Cargo.toml"; 2], "jsonwebtoken = \"9.3\"").is_empty());
         let dense = "\"password\":\"hunter2\"\nm: {a: 1, password: hunter2}\nsecret: >-\n  hunter2\nurl: pg://u:hunter2@db/x\nport: 1";
         let shown = Lines::of(["a.yaml"; 2], dense).out_of(dense);
@@ -194,6 +209,7 @@ mod tests {
         let survives =
             |new, written| Lines::of([".env"; 2], old).survive_in_part(old, new, &[written]);
         assert!(survives("KEY2=hunter2\nPORT=80\n", "KEY2=h"));
+        assert!(survives("PORT=80\nKEY2=hunter2\nPORT=80\n", "PORT=80\nKEY2="));
         let twice = "url: db://hunter2\nurl: db://hunter2\n";
         let after = "url: db://hunter2\nurl: dbs://hunter2\n";
         assert!(Lines::of([".env"; 2], twice).survive_in_part(twice, after, &["dbs"]));

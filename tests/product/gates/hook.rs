@@ -472,7 +472,12 @@ fn undoing_the_removal_of_a_file_of_secrets_does_not_write_placeholders() {
 fn a_script_that_changes_while_its_card_waits_is_denied() {
     let home = Home::new();
     // At first there is no such file.
-    for command in ["python3 jobs/a.py --all", "cd jobs && python3 a.py"] {
+    for command in [
+        "python3 jobs/a.py --all",
+        "cd jobs && python3 a.py",
+        "python3 ~/jobs/a.py",
+        "(cd data && ls) && (cd jobs && ./a.py)",
+    ] {
         let hook = claude(&home, "Bash", json!({"command": command}));
         home.pending();
         home.write("jobs/a.py", command);
