@@ -228,8 +228,8 @@ fn inbox_and_plain_interrupts_get_the_answers_that_they_take() {
     );
     agents.home.write("config.toml", entry("agents", "langgraph", &agents.proxy.url, ""));
     let unmapped = agents.home.pending();
-    agents.home.approve(&unmapped).expect(3, "add answers.plain");
-    agents.home.reject(&unmapped).expect(3, "add answers.plain");
+    agents.home.approve(&unmapped).expect(3, "like answers.plain");
+    agents.home.reject(&unmapped).expect(3, "like answers.plain");
     assert_eq!(agents.resumes(), 5);
 }
 
