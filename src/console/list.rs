@@ -22,6 +22,8 @@ pub struct List {
     /// The filter had true matches when it was typed.
     is_exact: bool,
     loading: bool,
+    /// The page on its way may still hold a row that has been removed since.
+    overtaken: bool,
 }
 
 impl List {
@@ -39,6 +41,7 @@ impl List {
             refiltered: false,
             is_exact: true,
             loading: false,
+            overtaken: false,
         }
     }
 
@@ -123,6 +126,7 @@ impl List {
 
     /// Takes a decided proposal off the queue at once, so that the next key cannot reopen it.
     pub fn remove(&mut self, id: &str) {
+        self.overtaken = self.loading;
         let Some(page) = self.page.as_mut().filter(|_| self.view == View::Pending) else { return };
         if let Some(at) = page.rows.iter().position(|row| row.proposal.id == id) {
             page.rows.remove(at);
@@ -150,6 +154,9 @@ impl List {
     /// `None` for a query that failed.
     pub fn receive(&mut self, query: &Query, page: Option<Page>) {
         self.loading = false;
+        if std::mem::take(&mut self.overtaken) {
+            return self.refresh();
+        }
         let Some(page) = page.filter(|_| {
             (query.view, query.whose) == (self.view, self.whose)
                 && query.filter == self.filter.text()

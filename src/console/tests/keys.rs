@@ -206,6 +206,22 @@ fn a_menu_closes_when_its_proposal_changes_or_ends() {
 }
 
 #[test]
+fn a_slow_page_does_not_lead_back_to_a_card_that_has_been_decided() {
+    let mut rig = three();
+    rig.press("enter").late_pages = Some(Vec::new());
+    rig.queue[0].proposal.state = Stage::Expired;
+    rig.queue_changed();
+    rig.shows("now expired").press("esc enter").shows("a Approve").hides("alpha");
+
+    // This page was read before the approval, and arrives after it.
+    rig.press("a 1");
+    for page in rig.late_pages.replace(Vec::new()).unwrap() {
+        rig.send(page);
+    }
+    rig.press("enter").shows("a Approve").shows("omega").hides("data");
+}
+
+#[test]
 fn time_moves_on_screen_with_no_keys() {
     let mut rig = Rig::new(vec![call("x")], 80, 24);
     rig.wait(59_000).shows("59s of 10m").wait(2000).shows("1m of 10m");

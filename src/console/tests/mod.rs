@@ -29,6 +29,8 @@ struct Rig {
     /// Every approval, rejection and edit that was asked for.
     changes: Vec<Change>,
     answers_changes: bool,
+    /// While there is a list here, pages wait in it.
+    late_pages: Option<Vec<Message>>,
 }
 
 impl Rig {
@@ -52,6 +54,7 @@ impl Rig {
             queue,
             changes: Vec::new(),
             answers_changes: true,
+            late_pages: None,
         };
         rig.send(Message::Tick);
         rig.queue_changed();
@@ -145,7 +148,12 @@ impl Rig {
             queue.iter().position(|detail| detail.proposal.id == id).unwrap()
         };
         Some(match effect {
-            Effect::LoadPage(query) => Message::Page(query.clone(), Ok(self.page(&query))),
+            Effect::LoadPage(query) => {
+                let page = Message::Page(query.clone(), Ok(self.page(&query)));
+                let Some(late) = &mut self.late_pages else { return Some(page) };
+                late.push(page);
+                return None;
+            }
             Effect::LoadTotals(since) => Message::Totals(Totals {
                 since,
                 pending: self.pending().len(),

@@ -167,6 +167,9 @@ impl State {
                 .map(|rival| format!("{rival} now holds this card."))
         };
         let new_check = proposal.evidence_stamp() != before.evidence_stamp();
+        if before.state == Stage::Pending && proposal.state != Stage::Pending {
+            self.list.remove(&proposal.id);
+        }
         card.proposal = proposal;
         let own_doing = match &self.layer {
             Some(Layer::Menu(menu)) => menu.phase == Phase::Sending,
