@@ -12,6 +12,7 @@ pub mod run;
 mod scripts;
 pub mod terraform;
 pub mod tool;
+mod trail;
 
 use std::path::Path;
 use std::{fs, io};

@@ -2,25 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use super::trail::Trail;
 use crate::analysis::shell::Analysis;
-
-const MOST_FOLDERS: usize = 8;
 
 /// As paths from `start`. After a `cd`, a name may mean a file in any folder that the command visits.
 pub fn scripts(analysis: &Analysis, start: &Path) -> Vec<PathBuf> {
-    let (mut folders, mut knows_all_folders) = (vec![PathBuf::new()], true);
-    for words in &analysis.commands {
-        if let [program, to] = words.as_slice()
-            && ["cd", "pushd"].contains(&program.as_str())
-        {
-            // From the start too, since the last `cd` may have been in a subshell.
-            let mut reached = vec![expanded(to), folders[folders.len() - 1].join(expanded(to))];
-            reached.retain(|folder| start.join(folder).is_dir() && folders.len() < MOST_FOLDERS);
-            reached.dedup();
-            knows_all_folders &= !reached.is_empty();
-            folders.extend(reached);
+    let (mut trail, mut knows_all_folders) = (Trail::new(PathBuf::new()), true);
+    let exists = |folder: &PathBuf| start.join(folder).is_dir();
+    for command in &analysis.commands {
+        if let Some(reached) = trail.follow(command, expanded) {
+            knows_all_folders &= reached.iter().any(exists);
         }
     }
+    let folders: Vec<_> = trail.folders.into_iter().filter(exists).collect();
     let mut found = Vec::new();
     for name in &analysis.scripts {
         let mut places: Vec<_> = folders.iter().map(|folder| folder.join(expanded(name))).collect();
@@ -40,6 +34,7 @@ pub fn scripts(analysis: &Analysis, start: &Path) -> Vec<PathBuf> {
 }
 
 fn expanded(word: &str) -> PathBuf {
-    let at_home = word.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let rest = Path::new(word).strip_prefix("~").ok();
+    let at_home = rest.and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     at_home.unwrap_or_else(|| word.into())
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::files::resolve;
 use super::{AgentFiles, Form, Tool};
 use crate::analysis::{codex_patch, shell};
+use crate::gates::trail::Trail;
 use crate::model::json::any_node;
 
 /// In any folder, since projects have their own.
@@ -126,8 +127,7 @@ impl Guard {
     }
 
     fn in_script(&self, script: &str, folder: &Path) -> Option<String> {
-        const MOST_FOLDERS: usize = 8;
-        let (analysis, mut folders) = (shell::script(script, false), vec![folder.to_owned()]);
+        let (analysis, mut trail) = (shell::script(script, false), Trail::new(folder.to_owned()));
         for words in &analysis.commands {
             let [program, arguments @ ..] = words.as_slice() else { continue };
             if decides(words) {
@@ -135,19 +135,17 @@ impl Guard {
                     "an agent may not decide proposals, or change how they are decided".into(),
                 );
             }
-            if let ("cd" | "pushd", [to], true) =
-                (last_part(program), arguments, folders.len() < MOST_FOLDERS)
-            {
-                folders.push(self.place(folders.last()?, to));
-            }
-            if let Some(file) = folders
+            trail.follow(words, |word| self.expanded(word));
+            if let Some(file) = trail
+                .folders
                 .iter()
                 .find_map(|folder| self.changed_by(last_part(program), arguments, folder))
             {
                 return Some(changes(file));
             }
         }
-        folders
+        trail
+            .folders
             .iter()
             .find_map(|folder| analysis.written.iter().find_map(|word| self.guards(folder, word)))
             .map(changes)
@@ -179,25 +177,25 @@ impl Guard {
         });
         let named =
             named.filter(|word| last_part(word) != OWN_NAME || copied.is_some()).map(str::to_owned);
-        let holds = |word: &String| self.holds_guarded(&self.place(folder, word));
+        let holds = |word: &String| self.holds_guarded(&folder.join(self.expanded(word)));
         named
             .chain(arrivals)
             .find_map(|word| self.guards(folder, &word))
             .or_else(|| removed.iter().filter(|word| !word.is_empty()).find_map(holds))
     }
 
-    fn place(&self, folder: &Path, word: &str) -> PathBuf {
+    fn expanded(&self, word: &str) -> PathBuf {
         let expanded = self
             .starts
             .iter()
             .find_map(|(start, value)| Some(value.join(Path::new(word).strip_prefix(start).ok()?)));
-        expanded.unwrap_or_else(|| folder.join(word))
+        expanded.unwrap_or_else(|| word.into())
     }
 
     fn guards(&self, folder: &Path, word: &str) -> Option<PathBuf> {
         const LONGEST_PATH: usize = 4096;
-        let named =
-            (!word.is_empty() && word.len() <= LONGEST_PATH).then(|| self.place(folder, word))?;
+        let named = (!word.is_empty() && word.len() <= LONGEST_PATH)
+            .then(|| folder.join(self.expanded(word)))?;
         let real = resolve(&named);
         let is_settings = AGENT_SETTINGS
             .iter()

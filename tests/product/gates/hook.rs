@@ -251,6 +251,8 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "yeanay audit purge x",
         "echo > policy.yaml",
         "cd data && rm queue.db",
+        "(cd /tmp) && cd project && cd -P .claude && rm settings.json",
+        "cd /tmp; cd; rm policy.yaml",
         "sed -i s/a/b/ ~/policy.yaml",
         "tee $YEANAY_HOME/config.toml",
         "rm -rf project/.claude",
