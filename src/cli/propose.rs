@@ -16,8 +16,10 @@ use crate::model::proposal::{Source, State};
 use crate::model::submission::Submission;
 use crate::queue::{self, Detail, Propose};
 
-/// What one read brings is one commit: a file goes in large batches, and a pipe line by line.
-const READ_BYTES: usize = 128 << 10;
+/// What a read brings is stored at once: a file goes in large batches, and a pipe line by line.
+const READ_BYTES: usize = 1 << 20;
+/// More would be quicker still, but would keep a reviewer's decision waiting.
+const MOST_IN_A_COMMIT: usize = 2000;
 
 /// The line that a proposal starts on, and it or an error that starts with its place.
 type Located<T> = (usize, std::result::Result<T, String>);
@@ -105,10 +107,12 @@ fn read(
         let mut documents = splitter.feed(&bytes[..length]);
         let overfull = splitter.is_overfull();
         documents.extend((length == 0 || overfull).then(|| splitter.finish()).flatten());
-        if !documents.is_empty()
-            && batches.blocking_send(Ok(documents.into_iter().map(parse).collect())).is_err()
-        {
-            return;
+        let mut parsed = documents.into_iter().map(parse);
+        while parsed.len() > 0 {
+            if batches.blocking_send(Ok(parsed.by_ref().take(MOST_IN_A_COMMIT).collect())).is_err()
+            {
+                return;
+            }
         }
         if overfull {
             return drop(batches.blocking_send(Err(io::Error::other(

@@ -55,6 +55,8 @@ struct Dialect {
     begin_read: &'static str,
     /// Takes the write lock at once, so that a read can never be outdated by the time of its write.
     begin_write: &'static str,
+    /// A statement's parameter, by its number.
+    parameter: fn(usize) -> String,
     respellings: &'static [(&'static str, &'static str)],
     own_migrations: &'static [&'static str],
 }
@@ -139,6 +141,18 @@ impl Packed {
     }
 }
 
+impl Dialect {
+    /// `($1, $2), ($3, $4)` for two rows of two columns.
+    fn placeholders(&self, rows: usize, columns: usize) -> String {
+        let row = |row: usize| {
+            let numbers: Vec<_> =
+                (1..=columns).map(|column| (self.parameter)(row * columns + column)).collect();
+            format!("({})", numbers.join(", "))
+        };
+        (0..rows).map(row).collect::<Vec<_>>().join(", ")
+    }
+}
+
 impl Database {
     fn dialect(&self) -> &'static Dialect {
         match self {
@@ -184,7 +198,8 @@ impl Store {
 
     /// One consistent view. It blocks no writer.
     pub async fn read(&self) -> Result<Snapshot> {
-        Ok(Snapshot { tx: self.pool.begin_with(self.database.dialect().begin_read).await? })
+        let dialect = self.database.dialect();
+        Ok(Snapshot { tx: self.pool.begin_with(dialect.begin_read).await?, dialect })
     }
 
     /// Waits for the one write lock, and longer while a purge holds it. Nothing is kept unless [`Writer::commit`] succeeds.
@@ -192,13 +207,13 @@ impl Store {
         // A writer whose connection has gone silent keeps its turn, so the rest go on without one.
         let turn =
             tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
-        let patient_until = Instant::now() + LONGEST_SCRUB;
+        let (dialect, patient_until) = (self.database.dialect(), Instant::now() + LONGEST_SCRUB);
         loop {
-            let begun = self.pool.begin_with(self.database.dialect().begin_write).await;
+            let begun = self.pool.begin_with(dialect.begin_write).await;
             match begun.map_err(Error::from) {
                 Err(Error::Locked)
                     if Instant::now() < patient_until && self.is_being_scrubbed() => {}
-                tx => return Writer::new(Snapshot { tx: tx? }, turn).await,
+                tx => return Writer::new(Snapshot { tx: tx?, dialect }, turn).await,
             }
         }
     }
@@ -243,14 +258,4 @@ pub fn random<const N: usize>() -> Result<[u8; N]> {
 
 fn fixed(bytes: Vec<u8>) -> Result<[u8; 32]> {
     bytes.try_into().map_err(|_| Error::Damaged("a stored hash has the wrong length".into()))
-}
-
-/// `($1, $2), ($3, $4)` for two rows of two columns.
-fn placeholders(rows: usize, columns: usize) -> String {
-    let row = |row: usize| {
-        let numbers: Vec<_> =
-            (1..=columns).map(|column| format!("${}", row * columns + column)).collect();
-        format!("({})", numbers.join(", "))
-    };
-    (0..rows).map(row).collect::<Vec<_>>().join(", ")
 }

@@ -14,6 +14,7 @@ use crate::model::Invalid;
 pub const DIALECT: Dialect = Dialect {
     begin_read: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT 1 FROM head FOR UPDATE",
+    parameter: |number| format!("${number}"),
     respellings: &[
         (" BLOB", " BYTEA"),
         (" INTEGER", " BIGINT"),

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use futures_util::TryStreamExt as _;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
-use super::{Cursor, Error, Packed, Result, Row, View, fixed, placeholders};
+use super::{Cursor, Dialect, Error, Packed, Result, Row, View, fixed};
 use crate::model::digest::Digest;
 use crate::model::proposal::Session;
 use crate::model::time::Time;
 
 pub struct Snapshot {
     pub(super) tx: Transaction<'static, Any>,
+    pub(super) dialect: &'static Dialect,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -304,7 +305,7 @@ impl Snapshot {
             let size = hashes.len().next_power_of_two();
             let sql = format!(
                 "SELECT hash, proposal FROM lookups WHERE hash IN {}",
-                placeholders(1, size)
+                self.dialect.placeholders(1, size)
             );
             let padded = hashes.iter().cycle().take(size).cloned();
             let query =

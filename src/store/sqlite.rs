@@ -12,6 +12,8 @@ use super::{Dialect, Result, migrate};
 pub const DIALECT: Dialect = Dialect {
     begin_read: "BEGIN",
     begin_write: "BEGIN IMMEDIATE",
+    // Finding a parameter by its name takes a search through them all.
+    parameter: |_| "?".into(),
     respellings: &[],
     own_migrations: &[include_str!("migrations/1_sqlite.sql")],
 };

@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::audit::{body, salted};
 use super::laps::PACK_EVERY;
 use super::read::{Head, Lookup, Snapshot};
-use super::{Cursor, Payload, Result, Row, placeholders};
+use super::{Cursor, Payload, Result, Row};
 use crate::model::audit::{Content, Entry};
 use crate::model::lifecycle::Event;
 use crate::model::proposal::{POLICY, Proposal, State};
@@ -380,13 +380,13 @@ async fn insert_all<T>(
     items: Vec<T>,
     bind: impl Fn(Statement<'_>, T) -> Statement<'_>,
 ) -> Result<()> {
-    // SQLite finds a parameter's name by searching them all, which is felt beyond this many.
+    // Each count of rows is another statement to prepare and keep.
     const PARAMETERS_AT_ONCE: usize = 256;
     let mut items = items.into_iter();
     while items.len() > 0 {
         let rows = items.len().min(PARAMETERS_AT_ONCE / columns);
-        let sql =
-            format!("INSERT INTO {table} VALUES {} {on_conflict}", placeholders(rows, columns));
+        let values = snapshot.dialect.placeholders(rows, columns);
+        let sql = format!("INSERT INTO {table} VALUES {values} {on_conflict}");
         let statement = items.by_ref().take(rows).fold(sqlx::query(AssertSqlSafe(sql)), &bind);
         statement.execute(&mut *snapshot.tx).await?;
     }

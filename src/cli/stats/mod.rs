@@ -173,15 +173,29 @@ async fn export(
     options: &Stats,
     out: &mut impl Write,
 ) -> Result<()> {
-    let as_csv = |cells: Vec<String>| {
-        let mut csv = csv_writer(Vec::new());
-        csv.write_record(cells)
-            .map_err(io::Error::from)
-            .and_then(|()| csv.into_inner().map_err(|error| error.into_error()))
-    };
-    if options.csv {
-        out.write_all(&as_csv(COLUMNS.map(String::from).into())?)?;
+    if !options.csv {
+        let write = |record| Ok(writeln!(out, "{}", output::to_json(&record)?)?);
+        each_record(queue, scope, options, write).await?;
+        return Ok(out.flush()?);
     }
+    let mut csv = csv_writer(out);
+    csv.write_record(COLUMNS).map_err(io::Error::from)?;
+    let write = |record| {
+        let record = serde_json::to_value(record)?;
+        Ok(csv
+            .write_record(COLUMNS.map(|column| cell(&record[column])))
+            .map_err(io::Error::from)?)
+    };
+    each_record(queue, scope, options, write).await?;
+    Ok(csv.flush()?)
+}
+
+async fn each_record(
+    queue: &dyn Queue,
+    scope: Scope,
+    options: &Stats,
+    mut write: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
     let progress = Progress::start("exporting", "request");
     for view in [View::Pending, View::History] {
         let mut after = None;
@@ -193,18 +207,8 @@ async fn export(
                 (proposal.state == State::Pending || Some(proposal.created_at) >= scope.since())
                     && options.class.as_ref().is_none_or(|class| *class == proposal.terms.class)
             });
-            for record in wanted.map(Record::of) {
-                match options.csv {
-                    true => {
-                        let record = serde_json::to_value(record)?;
-                        out.write_all(&as_csv(
-                            COLUMNS.map(|column| cell(&record[column])).into(),
-                        )?)?;
-                    }
-                    false => writeln!(out, "{}", output::to_json(&record)?)?,
-                }
-            }
+            wanted.map(Record::of).try_for_each(&mut write)?;
         }
     }
-    Ok(out.flush()?)
+    Ok(())
 }

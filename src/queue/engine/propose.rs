@@ -53,7 +53,6 @@ impl Propose for Engine {
             let prepare =
                 move |submission| engine.prepare(&rules, &source, waiter.clone(), submission, None);
             // A hook's process has nothing else to do, and starting a thread would be felt.
-
             let prepare_all = move || submissions.into_iter().map(prepare).collect();
             if is_alone { Ok(prepare_all()) } else { off_thread(prepare_all).await }
         });
