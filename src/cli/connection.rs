@@ -8,7 +8,9 @@ use anyhow::Result;
 use super::args::Database;
 use super::home::{Home, file_error, user, variable};
 use crate::model::Invalid;
+use crate::model::team::Token;
 use crate::net;
+use crate::queue::api::{Attach, Call as _, GetStatus};
 use crate::queue::{Client, Engine, Error, Member, Merged, Queue, Review as _, TokenSource};
 
 pub const URL: &str = "YEANAY_URL";
@@ -50,6 +52,12 @@ impl Connection {
         }
     }
 
+    pub fn merged_with(&self, servers: Vec<Client>) -> Merged {
+        Merged::new(
+            [self.member()].into_iter().chain(servers.into_iter().map(Member::from)).collect(),
+        )
+    }
+
     /// Whether an agent that shares this user's account could be the one who is deciding.
     pub fn is_ambient(&self) -> bool {
         !matches!(self, Self::Server(_, Proof::GivenToken))
@@ -58,9 +66,22 @@ impl Connection {
     /// Refuses a token that can decide, for a gate that an agent starts.
     pub async fn expect_harmless(&self) -> Result<()> {
         if let Self::Server(client, _) = self {
-            client.call("", &crate::queue::api::GetStatus {}).await?.token.expect_harmless()?;
+            client.call("", &GetStatus {}).await?.token.expect_harmless()?;
         }
         Ok(())
+    }
+
+    /// So that a check does not run for an hour before its result is refused.
+    pub async fn expect_attester(&self) -> Result<()> {
+        let Self::Server(client, _) = self else { return Ok(()) };
+        let Token { name, role, .. } = client.call("", &GetStatus {}).await?.token;
+        if Attach::ROUTE.roles.contains(&role) {
+            return Ok(());
+        }
+        Err(Error::Forbidden(format!(
+            "the token of {name} has the role {role}, which cannot attach a check; make one with `yeanay token create NAME --role attester`"
+        ))
+        .into())
     }
 
     pub async fn close(&self) {
@@ -168,12 +189,7 @@ impl Home {
             Err(error) => return Err(error.into()),
         };
         let servers = if is_here { Vec::new() } else { self.other_servers(connection)? };
-        let all = Merged::new(
-            [connection.member()]
-                .into_iter()
-                .chain(servers.into_iter().map(Member::from))
-                .collect(),
-        );
+        let all = connection.merged_with(servers);
         let server = all.locate(id).await?.0.server.clone();
         Ok(server
             .map_or(connection.clone(), |server| Connection::Server(server, Proof::StoredLogin)))

@@ -176,7 +176,10 @@ async fn perform(
             }
             show::show(connection.queue(), &id, targets, format).await
         }
-        Command::Check(check) => check::run(queue, check).await,
+        Command::Check(check) => {
+            connection.expect_attester().await?;
+            check::run(queue, check).await
+        }
         Command::Change(change) => decide::run(home, connection, change).await,
     }
 }

@@ -14,7 +14,7 @@ use super::output::Exit;
 use crate::card::clock::Clock;
 use crate::console::{self, Settings, State};
 use crate::model::mirrored::Health;
-use crate::queue::{Member, Merged, Review, now};
+use crate::queue::{Review, now};
 
 /// `open` is the whole id of a card to start with.
 pub async fn run(
@@ -44,12 +44,10 @@ pub async fn run(
     }
     let queue: Arc<dyn Review> = match servers.is_empty() {
         true => connection.member().queue,
-        false => Arc::new(Merged::new(
-            [connection.member()]
-                .into_iter()
-                .chain(servers.into_iter().map(Member::from))
-                .collect(),
-        )),
+        false => {
+            let merged = connection.merged_with(servers);
+            Arc::new(if settings.line_mode { merged.patient() } else { merged })
+        }
     };
     let ended = console::run(
         queue,

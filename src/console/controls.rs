@@ -1,70 +1,68 @@
 //! Which controls are on offer, for the footer, Tab and line mode's prompts.
 
 use super::intent::Intent;
-use super::state::{Layer, State};
+use super::state::{CardView, Layer, State};
 use crate::model::mirrored::Health;
 use crate::model::proposal::State as Stage;
 use crate::model::team::Whose;
 use crate::queue::View;
 
+type Controls = Vec<(Intent, &'static str)>;
+
 impl State {
     /// The controls to offer now, most needed first. Help lists every command, so these reach them all.
-    pub(super) fn controls(&self) -> Vec<(Intent, &'static str)> {
-        let Some(card) = self.open_card() else {
-            if let Some(latency) = &self.latency {
-                let mut controls = vec![
-                    (
-                        Intent::Select,
-                        if latency.request.is_some() { "Timeline" } else { "Slowest" },
-                    ),
-                    (Intent::Back, "Back"),
-                ];
-                controls.extend(latency.request.is_none().then_some((Intent::Right, "Window")));
-                controls.push((Intent::Help, "Help"));
-                return controls;
+    pub(super) fn controls(&self) -> Controls {
+        let mut controls = match (self.open_card(), &self.latency) {
+            (Some(card), _) => self.card_controls(card),
+            (None, Some(latency)) if latency.request.is_some() => {
+                vec![(Intent::Select, "Timeline"), (Intent::Back, "Back")]
             }
-            let other = if self.list.view == View::Pending { "History" } else { "Queue" };
-            let mut controls = vec![
-                (Intent::Select, "Open"),
-                (Intent::Search, "Filter"),
-                (Intent::History, other),
-            ];
-            let next = match self.list.whose {
-                Whose::All => "My groups",
-                Whose::Groups => "Mine",
-                Whose::Mine => "All",
-            };
-            controls.extend(self.settings.has_team.then_some((Intent::Whose, next)));
-            controls.extend(
-                self.backends.iter().any(Health::needs_oversight).then_some((Intent::Runs, "Runs")),
-            );
-            controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
-            controls.extend([
-                (Intent::Latency, "Latency"),
-                (Intent::Quit, "Quit"),
-                (Intent::Help, "Help"),
-            ]);
-            return controls;
+            (None, Some(_)) => {
+                vec![(Intent::Select, "Slowest"), (Intent::Back, "Back"), (Intent::Right, "Window")]
+            }
+            (None, None) => self.list_controls(),
         };
-        let mut controls = match (card.proposal.state, self.rival(&card.proposal)) {
-            (Stage::Pending, None) if card.detail.bar().is_some_and(|bar| bar.may_reject) => {
-                vec![(Intent::Reject, "Reject")]
-            }
-            (Stage::Pending, Some(_)) if card.detail.bar().is_some_and(|bar| bar.may_reject) => {
-                vec![(Intent::TakeOver, "Take over")]
-            }
-            _ if card.detail.is_read_only() => Vec::new(),
-            (Stage::Pending, None) => vec![
-                (Intent::Approve, "Approve"),
-                (Intent::Reject, "Reject"),
-                (Intent::Edit, "Edit"),
-            ],
-            (Stage::Pending, Some(_)) => vec![(Intent::TakeOver, "Take over")],
-            _ => Vec::new(),
+        controls.push((Intent::Help, "Help"));
+        controls
+    }
+
+    fn list_controls(&self) -> Controls {
+        let other = if self.list.view == View::Pending { "History" } else { "Queue" };
+        let mut controls =
+            vec![(Intent::Select, "Open"), (Intent::Search, "Filter"), (Intent::History, other)];
+        let next = match self.list.whose {
+            Whose::All => "My groups",
+            Whose::Groups => "Mine",
+            Whose::Mine => "All",
         };
-        controls.retain(|(intent, _)| {
-            *intent != Intent::Edit || !card.detail.guidance.editable.is_empty()
-        });
+        controls.extend(self.settings.has_team.then_some((Intent::Whose, next)));
+        controls.extend(
+            self.backends.iter().any(Health::needs_oversight).then_some((Intent::Runs, "Runs")),
+        );
+        controls.extend((!self.backends.is_empty()).then_some((Intent::Backends, "Backends")));
+        controls.extend([(Intent::Latency, "Latency"), (Intent::Quit, "Quit")]);
+        controls
+    }
+
+    fn decisions(&self, CardView { proposal, detail, .. }: &CardView) -> Controls {
+        let may_only_reject = detail.bar().is_some_and(|bar| bar.may_reject);
+        if proposal.state != Stage::Pending || detail.is_read_only() && !may_only_reject {
+            Vec::new()
+        } else if self.rival(proposal).is_some() {
+            vec![(Intent::TakeOver, "Take over")]
+        } else if may_only_reject {
+            vec![(Intent::Reject, "Reject")]
+        } else {
+            let edit = (!detail.guidance.editable.is_empty()).then_some((Intent::Edit, "Edit"));
+            [(Intent::Approve, "Approve"), (Intent::Reject, "Reject")]
+                .into_iter()
+                .chain(edit)
+                .collect()
+        }
+    }
+
+    fn card_controls(&self, card: &CardView) -> Controls {
+        let mut controls = self.decisions(card);
         let may_hand_over = card.detail.team.is_some()
             && controls.iter().any(|(intent, _)| *intent == Intent::Approve);
         controls.extend(
@@ -73,9 +71,7 @@ impl State {
                 .then_some((Intent::Retrospective, "Retrospective")),
         );
         controls.extend([(Intent::Back, "Back"), (Intent::Search, "Search")]);
-        let may_break_glass = card.proposal.state == Stage::Pending
-            && card.detail.team.as_ref().is_some_and(|team| team.may_break_glass);
-        controls.extend(may_break_glass.then_some((Intent::BreakGlass, "Break glass")));
+        controls.extend(card.may_break_glass().then_some((Intent::BreakGlass, "Break glass")));
         controls.extend(may_hand_over.then_some((Intent::HandOver, "Hand over")));
         if card.pager().search.is_some() {
             controls.push((Intent::NextMatch, "Next match"));
@@ -96,7 +92,7 @@ impl State {
             (card.proposal.state != Stage::Pending).then_some((Intent::Timeline, "Timeline")),
         );
         controls.extend(card.proposal.may_have_inverse().then_some((Intent::Recover, "Recover")));
-        controls.extend([(Intent::Raw, "Raw"), (Intent::Help, "Help")]);
+        controls.push((Intent::Raw, "Raw"));
         controls
     }
 

@@ -27,8 +27,9 @@ pub struct Effects {
     errands: tokio::task::JoinSet<()>,
     /// Dropped when the console ends.
     open: watch::Sender<()>,
-    /// Each effect whose result someone may be waiting to hear holds a clone.
-    busy: Arc<()>,
+    /// Until it has a result, each effect holds a clone of one of these; see [`Effect::is_asked_for`].
+    asked_for: Arc<()>,
+    upkeep: Arc<()>,
 }
 
 impl Effects {
@@ -52,7 +53,8 @@ impl Effects {
                 reads: Default::default(),
                 errands: Default::default(),
                 open: watch::Sender::default(),
-                busy: Arc::default(),
+                asked_for: Arc::default(),
+                upkeep: Arc::default(),
             },
             messages,
         )
@@ -61,15 +63,16 @@ impl Effects {
     /// Gives back what only the owner of the terminal can do.
     pub fn perform(&mut self, effect: Effect) -> Option<Control> {
         while self.reads.try_join_next().is_some() {}
+        let busy = if effect.is_asked_for() { &self.asked_for } else { &self.upkeep }.clone();
         match effect {
             Effect::Terminal(control) => return Some(control),
-            Effect::Change(id, change) => drop(self.changes.send((id, change, self.busy.clone()))),
-            Effect::Recover(id) => self.recover(id),
-            Effect::Oversee(act) => self.oversee(act),
+            Effect::Change(id, change) => drop(self.changes.send((id, change, busy))),
+            Effect::Recover(id) => self.recover(id, busy),
+            Effect::Oversee(act) => self.oversee(act, busy),
             read => {
                 let (queue, results) = (self.queue.clone(), self.results.clone());
                 let is_awaited = !matches!(read, Effect::Watch(_) | Effect::PrepareFilter(_));
-                let busy = is_awaited.then(|| self.busy.clone());
+                let busy = is_awaited.then_some(busy);
                 self.reads.spawn(async move {
                     let message =
                         answer(&*queue, read).await.or(busy.is_some().then_some(Message::Tick));
@@ -84,10 +87,10 @@ impl Effects {
     }
 
     /// The console is the recovery's gate, so it waits for as long as the console runs.
-    fn recover(&mut self, id: String) {
+    fn recover(&mut self, id: String, busy: Arc<()>) {
         let (queue, results, mut open) =
             (self.queue.clone(), self.results.clone(), self.open.subscribe());
-        let busy = parking_lot::Mutex::new(Some(self.busy.clone()));
+        let busy = parking_lot::Mutex::new(Some(busy));
         self.errands.spawn(async move {
             let waiting = |new: &Detail| {
                 let new = &new.proposal.id;
@@ -116,8 +119,8 @@ impl Effects {
     }
 
     /// It waits behind no other change, and a quick quit does not cut it short.
-    fn oversee(&mut self, act: Intervention) {
-        let (queue, results, busy) = (self.queue.clone(), self.results.clone(), self.busy.clone());
+    fn oversee(&mut self, act: Intervention, busy: Arc<()>) {
+        let (queue, results) = (self.queue.clone(), self.results.clone());
         self.errands.spawn(async move {
             let told = match act {
                 Intervention::LockVault => queue
@@ -137,8 +140,12 @@ impl Effects {
         });
     }
 
-    pub fn is_idle(&self) -> bool {
-        Arc::strong_count(&self.busy) == 1
+    pub fn owes_an_answer(&self) -> bool {
+        Arc::strong_count(&self.asked_for) > 1
+    }
+
+    pub fn is_keeping_up(&self) -> bool {
+        Arc::strong_count(&self.upkeep) > 1
     }
 
     /// Waits for the changes already asked for: a decision must not be lost to a quick quit.

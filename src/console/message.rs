@@ -151,6 +151,21 @@ pub enum Effect {
     Terminal(Control),
 }
 
+impl Effect {
+    /// Whether only the reviewer starts it. The others also follow any change in the queue, or any key.
+    pub fn is_asked_for(&self) -> bool {
+        !matches!(
+            self,
+            Self::LoadPage(_)
+                | Self::LoadTotals(_)
+                | Self::LoadLatency(_)
+                | Self::LoadCard(_)
+                | Self::LoadProposal(_)
+                | Self::Change(_, Change::Claim { take_over: false, .. } | Change::Release)
+        )
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     Claim { lasts: Period, take_over: bool },

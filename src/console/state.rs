@@ -16,7 +16,7 @@ use crate::card::layout::Layout;
 use crate::model::digest::Digest;
 use crate::model::keywords;
 use crate::model::mirrored::{Health, Outage};
-use crate::model::proposal::Proposal;
+use crate::model::proposal::{Proposal, State as Stage};
 use crate::model::time::{Period, Time};
 use crate::queue::{Detail, Totals};
 
@@ -91,6 +91,8 @@ pub struct Work {
     pub first_face: Option<Face>,
     pub decorating: bool,
     pub claiming: bool,
+    /// Who held the card when its takeover was asked for.
+    pub taking_from: Option<String>,
     pub totals_at: Time,
     pub news: News,
     pub announced_at: Time,
@@ -213,6 +215,11 @@ impl CardView {
     pub fn place(&self) -> Text {
         let server = self.server.as_ref().map(|server| format!("{server}: "));
         Text::from(server.unwrap_or_default()).then(crate::card::place(&self.detail.action))
+    }
+
+    pub fn may_break_glass(&self) -> bool {
+        self.proposal.state == Stage::Pending
+            && self.detail.team.as_ref().is_some_and(|team| team.may_break_glass)
     }
 
     pub fn digest(&self) -> Digest {

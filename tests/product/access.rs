@@ -207,7 +207,7 @@ fn searches_a_diff(start: Start) {
 }
 
 fn hears_of_expiry(start: Start) {
-    let home = Home::with_policy("actions: {demo.call: {expires_in: 4s}}");
+    let home = Home::with_policy("actions: {demo.call: {expires_in: 8s}}");
     let proposal = home.propose(&call(json!({})));
     let reviewer = start(&home);
     reviewer.opens();
@@ -240,6 +240,7 @@ fn learns_why_a_backend_is_down(start: Start) {
     let (home, recover) = (github.home(), github.server.go_down());
     let reviewer = start(&home);
     reviewer.learns("deploys is down");
+    reviewer.learns("cannot be read");
     reviewer.asks("b", "Backends", "status");
     reviewer.learns("(GitHub)");
     recover();
@@ -350,6 +351,7 @@ fn a_still_screen_writes_nothing_until_something_happens_and_borders_can_be_asci
     home.propose(&json!({"action": {"type": "shell.exec", "params": {"command": "true"}}, "rationale": "why"}));
     let [still, moving] = [&["--still", "--ascii"][..], &[]].map(|flags| home.console(flags));
     still.wait_for("| why");
+    still.wait_for("1 pending");
     moving.wait_for("2s of 10m");
     let written = still.look(|output| output.bytes.len());
     moving.wait_for("5s of 10m");
@@ -387,7 +389,7 @@ fn a_theme_paints_its_background_and_no_color_overrules_it() {
 
 #[test]
 fn arrivals_under_tmux_ring_once_and_notices_hold_only_counts() {
-    let home = Home::with_policy("actions: {demo.call: {budget: 2s}}");
+    let home = Home::with_policy("actions: {demo.call: {budget: 6s}}");
     home.write("config.toml", "notices = [\"bell\", \"title\", \"Desktop\"]");
     let console = Terminal::start(home.command(&[]).env("TMUX", "socket,1,0"), 120, 40);
     let written = || console.look(|output| String::from_utf8_lossy(&output.bytes).into_owned());

@@ -131,9 +131,7 @@ fn an_untouched_card_expires_and_stays_in_the_history() {
     let console = home.console(&[]);
     console.wait_for("0 pending");
     let proposal = home.propose(&call(json!({})));
-    console.wait_for("1 pending");
-    console.wait_for("0 pending");
-    console.press("h", "expired: nobody decided in time");
+    console.press("h", "expired: nobody decided in time").wait_for("0 pending");
     assert_eq!(home.show(&proposal)["decision"], Value::Null);
 }
 
@@ -249,14 +247,17 @@ fn the_demo_changes_its_scratch_folder_and_never_the_users_queue() {
     let mut console = home.console(&["demo"]);
     console.wait_for("9 pending");
     console.wait_for("> Run sh -c");
-    console.press("\r", "a Approve").press("a", "1 Approve this action").press("1", "8 pending");
+    console
+        .press("\r", "a Approve")
+        .press("a", "1 Approve this action")
+        .press("1", "Approved sha256");
     console
         .press("/billing\r", "> Change 2 files in billing")
         .press("\r", "a Approve")
         .wait_for("PASSED");
     console
         .press("a", "1 Approve this action")
-        .press("1", "7 pending")
+        .press("1", "Approved sha256")
         .press("h", "committed · reviewer-1");
     console.wait_until("both committed", |output| {
         output.emulator.screen().contents().matches("! committed · reviewer-1").count() == 2

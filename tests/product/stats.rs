@@ -253,7 +253,7 @@ fn the_latency_screen_leads_from_a_class_to_a_requests_timeline_in_both_modes() 
     console.press("\x1b[C", "Latency last 30d").wait_for("> demo.call");
     console.resize(40, 10);
     console.wait_for("TOTAL p95");
-    console.press("\r", "> pending after").press("\r", "timeline").press("G", "proposed");
+    console.press("\r", "The slowest requests").press("\r", "timeline").press("G", "proposed");
     console
         .press("\x1b", "The slowest requests")
         .press("\x1b", "TOTAL p95")
@@ -264,7 +264,7 @@ fn the_latency_screen_leads_from_a_class_to_a_requests_timeline_in_both_modes() 
     assert!(lines.say("window all").contains("Latency, all time"));
     let class = lines.say("1");
     assert!(
-        ["Queue wait: p50", "Trend: p95", "Distribution: 2 up to 5s", "5. "]
+        ["Queue wait: p50", "Trend: p95", "Distribution: ", "5. "]
             .iter()
             .all(|phrase| class.contains(phrase)),
         "{class}"

@@ -13,6 +13,8 @@ use super::{Background, Home, binary, eventually, postgres};
 
 /// Short, so that what a killed process held is soon free.
 pub const CONFIG: &str = "[server]\nlease = \"3s\"\n";
+/// For a test that fails if a busy machine lets a lease lapse.
+pub const LONG_LEASE: &str = "[server]\nlease = \"15s\"\n";
 
 /// One `yeanay serve`.
 pub struct Served {

@@ -137,10 +137,13 @@ impl Console {
 
     /// Answers the last line once its work is done. At the prompt, tells news unless something is half typed.
     fn speak(&mut self) -> io::Result<()> {
-        let is_quiet = self.effects.is_idle()
-            || self.answering.is_some_and(|since| since.elapsed() > LONGEST_WAIT_FOR_QUIET);
+        let is_working = |since: Instant| {
+            self.effects.owes_an_answer()
+                || self.effects.is_keeping_up() && since.elapsed() < LONGEST_WAIT_FOR_QUIET
+                || !self.dialogue.can_answer(&self.state)
+        };
         let lead = match self.answering {
-            Some(_) if !is_quiet || !self.dialogue.can_answer(&self.state) => return Ok(()),
+            Some(since) if is_working(since) => return Ok(()),
             Some(_) => "",
             None if !self.dialogue.has_news(&self.state) || self.keyboard.is_typing()? => {
                 return Ok(());

@@ -30,7 +30,10 @@ impl State {
 
     pub(super) fn take_over(&mut self) {
         match self.open_card().and_then(|card| self.rival(&card.proposal)) {
-            Some(_) => self.claim(true),
+            Some(rival) => {
+                self.work.taking_from = Some(rival.to_owned());
+                self.claim(true)
+            }
             None => self.say(Tone::Plain, "Nobody else holds this card."),
         }
     }
@@ -77,15 +80,12 @@ impl State {
 
     pub(super) fn claimed(&mut self, result: Result<Box<Proposal>>) {
         self.work.claiming = false;
+        let rival = self.work.taking_from.take();
         match result {
             Ok(proposal) => {
                 // Another card may have been opened while this claim was on its way.
                 let moved_on = self.open.as_ref() != Some(&proposal.id);
-                if let Some(rival) = self
-                    .open_card()
-                    .and_then(|card| self.rival(&card.proposal))
-                    .filter(|_| !moved_on)
-                {
+                if let Some(rival) = rival.filter(|_| !moved_on) {
                     self.say(Tone::Good, format!("You have taken this card over from {rival}."));
                 }
                 self.proposal_changed(*proposal);

@@ -68,10 +68,8 @@ impl Menu {
 }
 
 /// What the menu offers on this card, or why it cannot open.
-fn choices(
-    intent: Intent,
-    CardView { detail, proposal, .. }: &CardView,
-) -> std::result::Result<Vec<String>, String> {
+fn choices(intent: Intent, card: &CardView) -> std::result::Result<Vec<String>, String> {
+    let CardView { detail, proposal, .. } = card;
     let only = |words: &str| Ok(vec![words.to_owned()]);
     let needed = detail.team.as_ref().map_or(1, |team| team.approvals_needed);
     match intent {
@@ -91,15 +89,10 @@ fn choices(
                 |(first, rest): (&str, &str)| first.to_ascii_uppercase() + &rest.replace('_', " ");
             Ok(RejectReason::ALL.iter().map(|reason| words(reason.name().split_at(1))).collect())
         }
-        Intent::BreakGlass
-            if proposal.state == Stage::Pending
-                && detail.team.as_ref().is_some_and(|team| team.may_break_glass) =>
-        {
-            only(&format!(
-                "Let this run within {}, and open a retrospective",
-                brief(proposal.emergency_grant())
-            ))
-        }
+        Intent::BreakGlass if card.may_break_glass() => only(&format!(
+            "Let this run within {}, and open a retrospective",
+            brief(proposal.emergency_grant())
+        )),
         Intent::BreakGlass => Err("Policy gives you no emergency access to this card.".into()),
         _ if proposal.awaits_retrospective() => {
             Ok(vec!["Emergency access was justified".into(), "It was not justified".into()])

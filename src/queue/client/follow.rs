@@ -71,9 +71,9 @@ impl Client {
         })
     }
 
-    /// Whether its events are coming through. The first time, that takes a moment to tell.
-    pub async fn is_up(&self) -> bool {
-        let (following, first_try) = (self.following(), Duration::from_millis(700));
+    /// Whether its events are coming through. Its first connection is given `first_try`.
+    pub async fn is_up(&self, first_try: Duration) -> bool {
+        let following = self.following();
         let is_known = async {
             following
                 .link

@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Merged {
     members: Vec<Member>,
+    /// How long the first list waits for the servers to connect.
+    first_try: Duration,
     memory: Mutex<Memory>,
     version: OnceLock<watch::Sender<Version>>,
 }
@@ -51,7 +53,13 @@ impl From<Client> for Member {
 impl Merged {
     /// The first member is the local queue.
     pub fn new(members: Vec<Member>) -> Self {
-        Self { members, memory: Mutex::default(), version: OnceLock::new() }
+        let first_try = Duration::from_millis(700);
+        Self { members, first_try, memory: Mutex::default(), version: OnceLock::new() }
+    }
+
+    /// For line mode, which cannot redraw a list that a slow server was left out of.
+    pub fn patient(self) -> Self {
+        Self { first_try: PATIENCE, ..self }
     }
 
     /// The member that has a proposal, and its whole id. A prefix must be unique among them all.
@@ -103,7 +111,7 @@ impl Merged {
             let answer = ask(index, &**queue);
             async move {
                 let Some(server) = server else { return answer.await.map(Some) };
-                if !server.is_up().await {
+                if !server.is_up(self.first_try).await {
                     return Ok(None);
                 }
                 let slow = |_| {
@@ -133,6 +141,7 @@ impl Merged {
 
     async fn add_up(&self, since: Option<Moment>) -> Result<Totals> {
         let known = self.memory().moments.iter().find(|(whole, _)| Some(*whole) == since).cloned();
+        let is_later = known.is_some();
         let mut moments = known.map_or(vec![None; self.members.len()], |(_, own)| own);
         let parts = self.ask_all(|index, queue| queue.totals(moments[index])).await?;
         let mut memory = self.memory();
@@ -141,10 +150,10 @@ impl Merged {
             Totals { since, as_of: Moment { proposals: number, time: now() }, ..Totals::default() };
         for (moment, part) in moments.iter_mut().zip(parts) {
             let Some(part) = part else { continue };
-            *moment = Some(part.as_of);
+            let joins_late = moment.replace(part.as_of).is_none() && is_later;
             sum.pending += part.pending;
             sum.over_budget += part.over_budget;
-            sum.arrived += part.arrived;
+            sum.arrived += if joins_late { part.pending } else { part.arrived };
             sum.went_over += part.went_over;
             sum.oldest = sum.oldest.into_iter().chain(part.oldest).min();
         }

@@ -181,11 +181,12 @@ fn the_console_follows_each_decision_and_closes_a_menu_on_what_was_decided_elsew
     console.wait_for("deploys has your");
 
     // Quitting straight after a decision still sends it.
-    console
-        .press("\r", "a Approve")
-        .press("r", "Wrong target")
-        .press("1", "sending to deploys")
-        .send("q");
+    console.press("\r", "a Approve").press("r", "Wrong target").send("1");
+    console.wait_until("the rejection", |output| {
+        let screen = output.emulator.screen().contents();
+        screen.contains("Rejected (") || screen.contains("has your rejection")
+    });
+    console.send("q");
     assert_eq!((console.exit_code(), github.reviews(2).len()), (0, 1));
 }
 

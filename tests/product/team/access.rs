@@ -298,3 +298,11 @@ fn the_servers_own_account_does_not_decide_by_its_login_name() {
     let proposal = team.api("agent").propose(&call(json!({})));
     team.home.approve(&proposal).expect(3, "decide it there, with your token");
 }
+
+#[test]
+fn a_check_with_the_wrong_token_is_refused_before_its_command_runs() {
+    let team = Team::new(POLICY);
+    let (proposal, reviewer) = (team.api("agent").propose(&refund(80)), team.client("support-1"));
+    crate::checks::check(&reviewer, &proposal, "ci.pem", "touch ran").expect(3, "--role attester");
+    assert!(!reviewer.path("ran").exists());
+}

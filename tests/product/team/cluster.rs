@@ -10,7 +10,7 @@ use super::escalation::{delivered, with_webhooks};
 use super::{POLICY, refund, same, seen};
 use crate::support::api::Api;
 use crate::support::postgres::Postgres;
-use crate::support::team::{Served, Team};
+use crate::support::team::{CONFIG, LONG_LEASE, Served, Team};
 use crate::support::{eventually, text};
 
 /// Every write that a server has acknowledged: a proposal's id, and the event that it made.
@@ -82,6 +82,8 @@ fn nothing_acknowledged_is_lost_done_twice_or_missed() {
         with_webhooks(&format!("{POLICY}  late: {{budget: 1s, expires_in: 2s}}\n")),
     );
     home.variables.push(("YEANAY_DATABASE", postgres.url()));
+    // The waiting gate knows only one server, and must outlast its restarts.
+    home.write("config.toml", home.read("config.toml").replace(CONFIG, LONG_LEASE));
     let mut team = Team::in_home(home);
     let mut second = Served::start(&team.home, &[], &[]);
     let (urls, tokens) = (

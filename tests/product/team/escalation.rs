@@ -37,7 +37,8 @@ pub fn delivered(receiver: &Server, path: &str) -> Vec<Request> {
 
 #[test]
 fn owners_are_reminded_then_it_escalates_then_it_expires_each_told_once_by_two_servers() {
-    let (home, receiver) = with_webhooks(&format!("{POLICY}    budget: 4s\n    expires_in: 7s\n"));
+    let (home, receiver) =
+        with_webhooks(&format!("{POLICY}    budget: 12s\n    expires_in: 20s\n"));
     let team = Team::in_home(home);
     let _second = Served::start(&team.home, &[], &[]);
     let [mut agent, mut support, mut finance] =

@@ -8,7 +8,7 @@ use super::{POLICY, refund, says, seen};
 use crate::backends::github::GitHub;
 use crate::call;
 use crate::support::api::Api;
-use crate::support::team::{CONFIG, Served, Team};
+use crate::support::team::{LONG_LEASE, Served, Team};
 use crate::support::{Background, Home, eventually, text};
 
 fn in_docs(name: &str) -> String {
@@ -167,7 +167,7 @@ fn a_backup_taken_under_load_is_a_whole_queue() {
 fn one_server_at_a_time_mirrors_a_backend_for_the_whole_team() {
     let github = GitHub::with_runs(2);
     let home = github.home();
-    home.write("config.toml", format!("{CONFIG}{}", github.entry("")));
+    home.write("config.toml", format!("{LONG_LEASE}{}", github.entry("")));
     let mut team = Team::in_home(home);
     eventually("a leader", || team.server.logged("now leads").pop());
     let (second, mut person) = (Served::start(&team.home, &[], &[]), team.client("support-1"));

@@ -115,7 +115,10 @@ fn one_console_merges_two_servers_with_the_local_queue_and_marks_the_one_that_is
     console.wait_for("west DOWN since");
     console.wait_for("79 pending");
     home.run(&["list"]).expect(1, "west is DOWN").expect(1, "(east)");
+    let lines = home.console(&["--plain"]);
+    lines.hear("79 pending");
     west.server.restart(&west.home);
+    lines.hear("39 new proposals");
     console.wait_for("118 pending");
     console.press("h", "rejected · east");
 }

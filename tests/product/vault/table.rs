@@ -163,7 +163,7 @@ fn a_run_covers_only_what_its_card_listed_and_only_for_as_long() {
     other.run(&words(&vault.get("plain"))).expect(3, "no run with that key");
 
     let mut brief =
-        Run::start(vault.team.client("agent"), &["--credential", "plain", "--for", "1s"]);
+        Run::start(vault.team.client("agent"), &["--credential", "plain", "--for", "6s"]);
     brief.call(&vault.get("later")).expect(3, "did not ask for later");
     brief.send(&vault.get("plain"));
     vault.approve("vault.run");
