@@ -13,7 +13,7 @@ use super::home::file_error;
 use crate::backends::{Mirror, Mirrors, Settings};
 use crate::console::{Channel, error_at, parse_toml};
 use crate::model::Invalid;
-use crate::model::time::Period;
+use crate::model::time::{Period, Retention};
 use crate::queue::{Client, Engine};
 use crate::server::{self, Webhook, WebhookSettings};
 
@@ -23,7 +23,7 @@ pub struct Config {
     pub theme: Option<String>,
     pub keymap: Option<String>,
     pub claim_idle: Option<Period>,
-    pub retention: Option<Period>,
+    pub retention: Option<Retention>,
     pub plain: bool,
     pub still: bool,
     pub ascii: bool,

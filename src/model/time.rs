@@ -17,8 +17,16 @@ pub struct Time(pub i64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub i64);
 
+/// How long contents are kept, and the words that it was given in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Retention {
+    pub period: Period,
+    written: String,
+}
+
 serde_as_text!(Time, "a date such as 2027-03-01, or an RFC 3339 time");
 serde_as_text!(Period, "a length of time with its unit, such as 90s, 10m or 4h");
+serde_as_text!(Retention, "a length of time with its unit, such as 90d or 6months");
 
 impl Time {
     pub fn or_sooner(self, other: Option<Self>) -> Self {
@@ -128,6 +136,27 @@ impl FromStr for Period {
     }
 }
 
+impl fmt::Display for Retention {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}
+
+impl FromStr for Retention {
+    type Err = Invalid;
+
+    /// Refuses a bare `m`: to take six months for six minutes would erase nearly everything.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
+            return Err(Invalid(format!(
+                "the m in {text:?} could be months or minutes, and erasing is for good; \
+                 write months or min"
+            )));
+        }
+        Ok(Self { period: text.parse()?, written: text.trim().into() })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -152,6 +181,18 @@ mod tests {
         }
         for text in ["90", "0s", "-1m", "100years"] {
             assert!(text.parse::<Period>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_retention_says_whether_it_means_months_or_minutes() {
+        for text in ["6m", "6M", "6 m", "1y6m", "1m 2d"] {
+            assert!(text.parse::<Retention>().is_err(), "{text}");
+        }
+        for (text, whole_days) in [("6min", 0), ("5ms", 0), ("90d", 90), ("6 Months", 182)] {
+            let retention: Retention = text.parse().unwrap();
+            assert_eq!(retention.period.0 / Period::minutes(24 * 60).0, whole_days, "{text}");
+            assert_eq!(retention.to_string(), text);
         }
     }
 }

@@ -28,7 +28,7 @@ use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::team::Role::{self, Admin, Agent, Attester, Monitor, Reviewer};
 use crate::model::team::{Token, Whose};
-use crate::model::time::Period;
+use crate::model::time::{Period, Retention};
 use crate::model::vault::{Credential, HttpRequest, Lock, Oversight, Run, Secret};
 use crate::model::{Invalid, json, keywords};
 
@@ -204,7 +204,7 @@ calls! {
     /// Draw approved proposals for a second look; also gives how many could have been drawn
     POST "/v1/audit/sample", DECIDERS: Sample { count: usize, window: Option<Period> } -> (Vec<String>, usize);
     /// Erase the contents of everything that ended longer ago; gives how many
-    POST "/v1/audit/purge", ADMINS: PurgeOlder { older_than: Period } -> usize;
+    POST "/v1/audit/purge", ADMINS: PurgeOlder { older_than: Retention } -> usize;
 
     /// Make the vault; it starts locked
     POST "/v1/vault", ADMINS: CreateVault { passphrase: Secret } -> ();

@@ -39,7 +39,7 @@ use crate::model::proposal::{Proposal, RejectReason, Source};
 use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::team::{Role, Token, Whose};
-use crate::model::time::{Period, Time};
+use crate::model::time::{Period, Retention, Time};
 pub use crate::store::{Cursor, PostgresUrl, Row, View};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -184,7 +184,7 @@ pub trait Administer: Send + Sync {
     async fn purge(&self, id: &str, why: &str) -> Result<Proposal>;
 
     /// Says how many it purged.
-    async fn purge_older_than(&self, retention: Period) -> Result<usize>;
+    async fn purge_older_than(&self, retention: Retention) -> Result<usize>;
 
     /// Draws approved proposals that are open to this person's second look. Also says how many are.
     async fn sample(&self, count: usize, window: Option<Period>) -> Result<(Vec<String>, usize)>;

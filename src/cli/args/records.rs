@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 
 use super::Format;
 use crate::model::keywords;
-use crate::model::time::Period;
+use crate::model::time::{Period, Retention};
 
 #[derive(Debug, Args)]
 pub struct Stats {
@@ -83,7 +83,7 @@ pub enum AuditCommand {
         why: Option<String>,
         /// In place of `retention` in config.toml
         #[arg(long, value_name = "PERIOD", conflicts_with = "id")]
-        older_than: Option<Period>,
+        older_than: Option<Retention>,
     },
 }
 

@@ -55,7 +55,7 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
         AuditCommand::Export { seal } => {
             let recipients = export::recipients(&seal)?;
             if let Some(retention) = home.config()?.retention.filter(|_| home.server.is_none()) {
-                let purged = queue.purge_older_than(retention).await?;
+                let purged = queue.purge_older_than(retention.clone()).await?;
                 if purged > 0 {
                     let purged = count(purged, "proposal");
                     tell(&format!(

@@ -16,7 +16,7 @@ use crate::model::proposal::{Proposal, Source};
 use crate::model::receipt::Receipt;
 use crate::model::submission::Submission;
 use crate::model::team::{Token, Whose};
-use crate::model::time::Period;
+use crate::model::time::{Period, Retention};
 use crate::model::vault::{Credential, Lock, Oversight, Run, Secret};
 use crate::queue::api::{self, Assignments, Call, Strict};
 use crate::queue::{
@@ -255,7 +255,7 @@ impl Administer for Client {
         self.record(id, api::Purge { why: why.to_owned() }).await
     }
 
-    async fn purge_older_than(&self, older_than: Period) -> Result<usize> {
+    async fn purge_older_than(&self, older_than: Retention) -> Result<usize> {
         self.call("", &api::PurgeOlder { older_than }).await
     }
 

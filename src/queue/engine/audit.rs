@@ -11,7 +11,7 @@ use crate::model::latency::{Ending, Group, Laps, Mark, Report, Scope, Tally, mic
 use crate::model::lifecycle::Event;
 use crate::model::proposal::{Proposal, Source};
 use crate::model::submission::Submission;
-use crate::model::time::{Period, Time};
+use crate::model::time::{Period, Retention, Time};
 use crate::queue::{Administer, Detail, Propose as _, Result, now};
 use crate::store::{self, Row, Snapshot, Writer};
 
@@ -105,10 +105,10 @@ impl Administer for Engine {
         .await
     }
 
-    async fn purge_older_than(&self, retention: Period) -> Result<usize> {
+    async fn purge_older_than(&self, retention: Retention) -> Result<usize> {
         self.attempt(async {
             let (before, why) =
-                (now() - retention, format!("older than the retention of {retention}"));
+                (now() - retention.period, format!("older than the retention of {retention}"));
             let (mut purged, mut after) = (0, 0);
             while let [.., last] = self.swept().await?.unpurged(before, after).await?.as_slice() {
                 let (mut tx, now) = (self.shared.store.write().await?, now());
