@@ -242,12 +242,18 @@ fn a_closed_pipe_ends_any_command_quietly() {
     let home = Home::new();
     let proposal = home.propose(&crate::call(json!({})));
     let id = text(&proposal["id"]);
+    // More than any buffer holds, so that the pipe is met halfway and not at the end.
+    let many = (0..300).map(|n| json!({"action": {"type": format!("demo.call{n}"), "params": {}}}));
+    home.run_with(&["propose", "-"], many.map(|one| format!("{one}\n")).collect::<String>())
+        .expect(0, "");
     home.run(&["audit", "checkpoint"]).expect(0, "made a new signing key");
     for args in [
         &["list"][..],
         &["list", "--json"],
         &["show", id],
         &["stats"],
+        &["stats", "--json"],
+        &["stats", "--csv"],
         &["stats", "--export"],
         &["stats", "--export", "--csv"],
         &["stats", "--review"],

@@ -146,6 +146,17 @@ fn csv_writer<W: Write>(out: W) -> csv::Writer<W> {
     csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)
 }
 
+/// Gives the writer's own error, so that a closed pipe is known for one.
+fn write_row(
+    csv: &mut csv::Writer<impl Write>,
+    cells: impl IntoIterator<Item: AsRef<[u8]>>,
+) -> io::Result<()> {
+    csv.write_record(cells).map_err(|error| match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
+    })
+}
+
 fn classes_as_csv(report: &Report, out: &mut impl Write) -> Result<()> {
     const FIGURES: &str = "class total approved denied expired withdrawn elsewhere auto refused pending oldest_pending needed_a_person budget breaches over_budget backwards";
     const SPANS: [&str; 5] =
@@ -155,14 +166,13 @@ fn classes_as_csv(report: &Report, out: &mut impl Write) -> Result<()> {
         .flat_map(|span| ["p50", "p95", "count"].map(|part| format!("/{span}/{part}")));
     let pointers: Vec<_> = FIGURES.split(' ').map(|name| format!("/{name}")).chain(spans).collect();
     let mut csv = csv_writer(out);
-    csv.write_record(pointers.iter().map(|pointer| pointer[1..].replace('/', "_")))
-        .map_err(io::Error::from)?;
+    write_row(&mut csv, pointers.iter().map(|pointer| pointer[1..].replace('/', "_")))?;
     for class in &report.classes {
         let class = serde_json::to_value(class)?;
-        csv.write_record(
+        write_row(
+            &mut csv,
             pointers.iter().map(|pointer| class.pointer(pointer).map(cell).unwrap_or_default()),
-        )
-        .map_err(io::Error::from)?;
+        )?;
     }
     Ok(csv.flush()?)
 }
@@ -179,12 +189,10 @@ async fn export(
         return Ok(out.flush()?);
     }
     let mut csv = csv_writer(out);
-    csv.write_record(COLUMNS).map_err(io::Error::from)?;
+    write_row(&mut csv, COLUMNS)?;
     let write = |record| {
         let record = serde_json::to_value(record)?;
-        Ok(csv
-            .write_record(COLUMNS.map(|column| cell(&record[column])))
-            .map_err(io::Error::from)?)
+        Ok(write_row(&mut csv, COLUMNS.map(|column| cell(&record[column])))?)
     };
     each_record(queue, scope, options, write).await?;
     Ok(csv.flush()?)
