@@ -8,13 +8,13 @@ use crate::analysis::shell::Analysis;
 /// As paths from `start`. After a `cd`, a name may mean a file in any folder that the command visits.
 pub fn scripts(analysis: &Analysis, start: &Path) -> Vec<PathBuf> {
     let (mut trail, mut knows_all_folders) = (Trail::new(PathBuf::new()), true);
-    let exists = |folder: &PathBuf| start.join(folder).is_dir();
+    let exists = |folder: &Path| start.join(folder).is_dir();
     for command in &analysis.commands {
-        if let Some(reached) = trail.follow(command, expanded) {
-            knows_all_folders &= reached.iter().any(exists);
+        if let Some(reached) = trail.follow(command, expanded, exists) {
+            knows_all_folders &= reached.iter().any(|folder| exists(folder));
         }
     }
-    let folders: Vec<_> = trail.folders.into_iter().filter(exists).collect();
+    let folders: Vec<_> = trail.folders.into_iter().filter(|folder| exists(folder)).collect();
     let mut found = Vec::new();
     for name in &analysis.scripts {
         let mut places: Vec<_> = folders.iter().map(|folder| folder.join(expanded(name))).collect();

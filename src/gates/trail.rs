@@ -1,6 +1,6 @@
 //! The folders that a command may be in, as far as its `cd`s tell.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MOST_FOLDERS: usize = 32;
 
@@ -21,15 +21,21 @@ impl Trail {
         &mut self,
         command: &[String],
         expand: impl Fn(&str) -> PathBuf,
+        exists: impl Fn(&Path) -> bool,
     ) -> Option<&[PathBuf]> {
         let (program, arguments) = command.split_first()?;
         if !["cd", "pushd"].contains(&program.rsplit('/').next()?) {
             return None;
         }
         let to = expand(arguments.last().map_or("~", String::as_str));
-        // From the start too, since the last `cd` may have failed or been in a subshell.
-        let from = self.folders[..1].iter().chain(&self.folders[self.latest..]);
-        let mut reached: Vec<_> = from.map(|folder| folder.join(&to)).collect();
+        let (earlier, latest) = self.folders.split_at(self.latest);
+        let mut reached: Vec<_> = latest.iter().map(|folder| folder.join(&to)).collect();
+        // The last `cd` may have failed or been in a subshell, unless this one is the way back from it.
+        if !to.starts_with("..") {
+            reached.extend(
+                earlier.iter().map(|folder| folder.join(&to)).filter(|other| exists(other)),
+            );
+        }
         reached.dedup();
         reached.truncate(MOST_FOLDERS - self.folders.len());
         self.latest = self.folders.len();

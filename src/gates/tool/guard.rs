@@ -135,7 +135,7 @@ impl Guard {
                     "an agent may not decide proposals, or change how they are decided".into(),
                 );
             }
-            trail.follow(words, |word| self.expanded(word));
+            trail.follow(words, |word| self.expanded(word), Path::is_dir);
             if let Some(file) = trail
                 .folders
                 .iter()

@@ -253,6 +253,7 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "cd data && rm queue.db",
         "(cd /tmp) && cd project && cd -P .claude && rm settings.json",
         "cd /tmp; cd; rm policy.yaml",
+        "cd project; (cd /tmp); cd .claude; rm settings.json",
         "sed -i s/a/b/ ~/policy.yaml",
         "tee $YEANAY_HOME/config.toml",
         "rm -rf project/.claude",
@@ -298,6 +299,10 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "yeanay approve --help",
         "rm -rf project/build",
         "mv x project",
+        &format!(
+            "cd project && make && cd .. && rm -rf '{}'",
+            home.path("").file_name().unwrap().display()
+        ),
         &format!("timeout 5 '{own}' list"),
     ] {
         expect_silence(claude(&home, "Bash", json!({"command": command})));
@@ -479,6 +484,7 @@ fn a_script_that_changes_while_its_card_waits_is_denied() {
         "cd jobs && python3 a.py",
         "python3 ~/jobs/a.py",
         "(cd data && ls) && (cd jobs && ./a.py)",
+        "cd jobs; cd missing; cd .; ./a.py",
     ] {
         let hook = claude(&home, "Bash", json!({"command": command}));
         home.pending();
