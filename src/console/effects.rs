@@ -1,6 +1,7 @@
 //! Carries out effects in the background. Each result comes back as a message.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
@@ -17,6 +18,7 @@ use crate::model::proposal::{Proposal, Status};
 use crate::queue::{self, Detail, Error, Review};
 
 const LARGE_CARD: usize = 1 << 20;
+const LONGEST_FAREWELL: Duration = Duration::from_secs(3);
 
 pub struct Effects {
     queue: Arc<dyn Review>,
@@ -148,11 +150,17 @@ impl Effects {
         Arc::strong_count(&self.upkeep) > 1
     }
 
-    /// Waits for the changes already asked for: a decision must not be lost to a quick quit.
+    /// Waits for the changes already asked for, until Ctrl-C: a decision must not be lost to a quick quit.
+    /// A release is not worth a long wait, since the claim ends with this process.
     pub async fn finish(mut self) {
         self.reads.shutdown().await;
         drop(self.changes);
-        let _ = self.changer.await;
+        let changes = async {
+            while tokio::time::timeout(LONGEST_FAREWELL, &mut self.changer).await.is_err()
+                && Arc::strong_count(&self.asked_for) > 1
+            {}
+        };
+        tokio::select! { () = changes => {}, _ = tokio::signal::ctrl_c() => {} }
         drop(self.open);
         while self.errands.join_next().await.is_some() {}
     }
@@ -196,7 +204,7 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
             Message::Colleagues(id, colleagues)
         }
         Effect::BuildFace(detail, face) => {
-            let digest = detail.action.digest();
+            let (id, digest) = (detail.proposal.id.clone(), detail.action.digest());
             let events = if face == Face::Timeline {
                 queue.timeline(&detail.proposal.id).await.ok()?
             } else {
@@ -207,7 +215,7 @@ async fn answer(queue: &dyn Review, effect: Effect) -> Option<Message> {
                 Face::Changes => views::changes(&detail),
                 Face::Timeline => timeline::envelope(&detail, &events, &Clock::local(queue::now())),
             };
-            Message::Face(digest, face, spawn_blocking(build).await.ok()?)
+            Message::Face(id, digest, face, spawn_blocking(build).await.ok()?)
         }
         Effect::Decorate(document, lines) => spawn_blocking(move || {
             Message::Decorated(document.clone(), lines.start, highlight::decorate(&document, lines))

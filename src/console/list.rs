@@ -19,6 +19,8 @@ pub struct List {
     anchor: Anchor,
     outdated: bool,
     refiltered: bool,
+    /// The selection waits for a page to tell which row it is.
+    is_seeking: bool,
     /// The filter had true matches when it was typed.
     is_exact: bool,
     loading: bool,
@@ -39,6 +41,7 @@ impl List {
             anchor: Anchor::Index(0),
             outdated: true,
             refiltered: false,
+            is_seeking: false,
             is_exact: true,
             loading: false,
             overtaken: false,
@@ -49,6 +52,7 @@ impl List {
     pub fn is_loaded(&self) -> bool {
         self.page.is_some()
             && !self.refiltered
+            && !self.is_seeking
             && (self.total() == 0 || self.row(self.selected).is_some())
     }
 
@@ -70,7 +74,7 @@ impl List {
     }
 
     pub fn select(&mut self, index: usize) {
-        self.selected = index.min(self.total().saturating_sub(1));
+        (self.selected, self.is_seeking) = (index.min(self.total().saturating_sub(1)), false);
         self.anchor = self
             .row(self.selected)
             // Until the new rows come, the one here is not the one that is meant.
@@ -86,7 +90,7 @@ impl List {
     /// Selects the row after this place, or else the last.
     pub fn select_after(&mut self, cursor: Cursor) {
         self.anchor = Anchor::Row(Cursor { seq: cursor.seq + 1, ..cursor });
-        self.outdated = true;
+        (self.is_seeking, self.outdated) = (true, true);
     }
 
     pub fn refresh(&mut self) {
@@ -99,9 +103,12 @@ impl List {
     }
 
     pub fn show(&mut self, whose: Whose) {
-        let (view, filter) = (self.view, std::mem::take(&mut self.filter));
-        *self =
-            Self { view, whose, filter, height: self.height, loading: self.loading, ..Self::new() };
+        *self = Self { whose, filter: std::mem::take(&mut self.filter), ..self.emptied() };
+    }
+
+    fn emptied(&self) -> Self {
+        let Self { view, whose, height, loading, overtaken, .. } = *self;
+        Self { view, whose, height, loading, overtaken, ..Self::new() }
     }
 
     /// Completes "Queue" or "History".
@@ -115,13 +122,7 @@ impl List {
 
     pub fn switch_view(&mut self) {
         let view = if self.view == View::Pending { View::History } else { View::Pending };
-        *self = Self {
-            view,
-            whose: self.whose,
-            height: self.height,
-            loading: self.loading,
-            ..Self::new()
-        };
+        *self = Self { view, ..self.emptied() };
     }
 
     /// Takes a decided proposal off the queue at once, so that the next key cannot reopen it.

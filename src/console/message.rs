@@ -35,7 +35,7 @@ pub enum Message {
     Backends(Vec<Health>),
     Latency(Scope, Result<Report>),
     Card(String, Result<Box<(Detail, Card)>>),
-    Face(Digest, Face, Document),
+    Face(String, Digest, Face, Document),
     /// The latest record of a proposal.
     Proposal(Box<Proposal>),
     Decorated(Arc<Document>, usize, Vec<Vec<Mark>>),
@@ -152,7 +152,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// Whether only the reviewer starts it. The others also follow any change in the queue, or any key.
+    /// Whether the reviewer is waiting for it. The others follow any change or key, or only leave a record.
     pub fn is_asked_for(&self) -> bool {
         !matches!(
             self,
@@ -161,7 +161,10 @@ impl Effect {
                 | Self::LoadLatency(_)
                 | Self::LoadCard(_)
                 | Self::LoadProposal(_)
-                | Self::Change(_, Change::Claim { take_over: false, .. } | Change::Release)
+                | Self::Change(
+                    _,
+                    Change::Claim { take_over: false, .. } | Change::Release | Change::OpenRaw
+                )
         )
     }
 }

@@ -90,6 +90,8 @@ pub struct Work {
     /// The view that the card being opened starts with.
     pub first_face: Option<Face>,
     pub decorating: bool,
+    /// The selected row is to be opened once it has come.
+    pub opening: bool,
     pub claiming: bool,
     /// Who held the card when its takeover was asked for.
     pub taking_from: Option<String>,

@@ -4,14 +4,6 @@ use serde_json::json;
 use super::*;
 use crate::model::proposal::RejectReason;
 
-fn call(name: &str) -> Detail {
-    fixture::of("t", json!({"name": name}))
-}
-
-fn three() -> Rig {
-    Rig::new(["alpha", "data", "omega"].map(call).into(), 120, 40)
-}
-
 fn urgent(name: &str) -> Detail {
     let mut detail = call(name);
     detail.proposal.terms.budget = Period::seconds(5);
@@ -203,22 +195,6 @@ fn a_menu_closes_when_its_proposal_changes_or_ends() {
     rig.queue_changed();
     rig.shows("This proposal is now expired").hides("Wrong target").press("1");
     assert_eq!(rig.changes, []);
-}
-
-#[test]
-fn a_slow_page_does_not_lead_back_to_a_card_that_has_been_decided() {
-    let mut rig = three();
-    rig.press("enter").late_pages = Some(Vec::new());
-    rig.queue[0].proposal.state = Stage::Expired;
-    rig.queue_changed();
-    rig.shows("now expired").press("esc enter").shows("a Approve").hides("alpha");
-
-    // This page was read before the approval, and arrives after it.
-    rig.press("a 1");
-    for page in rig.late_pages.replace(Vec::new()).unwrap() {
-        rig.send(page);
-    }
-    rig.press("enter").shows("a Approve").shows("omega").hides("data");
 }
 
 #[test]

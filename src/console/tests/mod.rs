@@ -3,10 +3,12 @@
 mod cards;
 mod editing;
 mod keys;
+mod lateness;
 
 use crossterm::event::{Event, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use serde_json::json;
 
 use super::keymap::{Key, Keymap};
 use super::message::{Change, Effect, Message};
@@ -29,8 +31,17 @@ struct Rig {
     /// Every approval, rejection and edit that was asked for.
     changes: Vec<Change>,
     answers_changes: bool,
-    /// While there is a list here, pages wait in it.
-    late_pages: Option<Vec<Message>>,
+    /// Which answers wait in `late`.
+    is_late: fn(&Message) -> bool,
+    late: Vec<Message>,
+}
+
+fn call(name: &str) -> Detail {
+    fixture::of("t", json!({"name": name}))
+}
+
+fn three() -> Rig {
+    Rig::new(["alpha", "data", "omega"].map(call).into(), 120, 40)
 }
 
 impl Rig {
@@ -54,7 +65,8 @@ impl Rig {
             queue,
             changes: Vec::new(),
             answers_changes: true,
-            late_pages: None,
+            is_late: |_| false,
+            late: Vec::new(),
         };
         rig.send(Message::Tick);
         rig.queue_changed();
@@ -139,7 +151,11 @@ impl Rig {
 
     fn send(&mut self, message: Message) {
         for effect in self.state.update(message, self.now) {
-            self.answer(effect).into_iter().for_each(|answer| self.send(answer));
+            match self.answer(effect) {
+                Some(answer) if (self.is_late)(&answer) => self.late.push(answer),
+                Some(answer) => self.send(answer),
+                None => {}
+            }
         }
     }
 
@@ -148,12 +164,7 @@ impl Rig {
             queue.iter().position(|detail| detail.proposal.id == id).unwrap()
         };
         Some(match effect {
-            Effect::LoadPage(query) => {
-                let page = Message::Page(query.clone(), Ok(self.page(&query)));
-                let Some(late) = &mut self.late_pages else { return Some(page) };
-                late.push(page);
-                return None;
-            }
+            Effect::LoadPage(query) => Message::Page(query.clone(), Ok(self.page(&query))),
             Effect::LoadTotals(since) => Message::Totals(Totals {
                 since,
                 pending: self.pending().len(),
@@ -174,6 +185,7 @@ impl Rig {
                 highlight::decorate(&document, lines),
             ),
             Effect::BuildFace(detail, face) => Message::Face(
+                detail.proposal.id.clone(),
                 detail.action.digest(),
                 face,
                 if face == Face::Raw {

@@ -14,7 +14,10 @@ use crate::queue::{Detail, Result};
 
 impl State {
     pub(super) fn open_selected(&mut self) {
-        self.open_proposal(self.list.selected_id().map(str::to_owned));
+        self.work.opening = self.list.page.is_some() && !self.list.is_loaded();
+        if !self.work.opening {
+            self.open_proposal(self.list.selected_id().map(str::to_owned));
+        }
     }
 
     pub(super) fn open_proposal(&mut self, id: Option<String>) {
@@ -79,6 +82,9 @@ impl State {
             }
         };
         self.proposal_changed(detail.proposal.clone());
+        // News of it may have overtaken the card.
+        let known = self.card.as_ref().map(|card| &card.proposal).filter(|known| known.id == id);
+        let proposal = known.unwrap_or(&detail.proposal).clone();
         let is_first = self.open_card().is_none();
         let was_read_only = self.open_card().is_some_and(|card| card.detail.is_read_only());
         let (body, face) = match self.card.take() {
@@ -103,7 +109,6 @@ impl State {
         if !is_first && self.layer.as_ref().is_some_and(points_into_body) {
             self.close_layer_unasked();
         }
-        let proposal = detail.proposal.clone();
         self.card = Some(CardView {
             server: self.server_of(&proposal),
             detail: Arc::new(detail),

@@ -31,6 +31,7 @@ const UNKNOWN_VERSION: Version = Version(-1);
 impl State {
     pub(super) fn update(&mut self, message: Message, now: Time) -> Vec<Effect> {
         self.clock.now = now;
+        self.work.opening &= !matches!(message, Message::Key(_) | Message::Page(_, Err(_)));
         match message {
             Message::Key(key) => self.press(key),
             Message::Paste(text) => self.paste(&text),
@@ -48,6 +49,9 @@ impl State {
                     Err(error) => self.fail(error),
                 }
                 self.list.receive(&query, page.ok());
+                if self.work.opening {
+                    self.open_selected();
+                }
                 // Also after an outage, which may have ended the last watch.
                 if self.outage.is_none() {
                     self.watch();
@@ -55,8 +59,11 @@ impl State {
             }
             Message::Totals(totals) => self.totals_loaded(totals),
             Message::Card(id, loaded) => self.card_loaded(id, loaded),
-            Message::Face(digest, face, document) => {
-                if let Some(card) = self.open_card_mut().filter(|card| card.digest() == digest) {
+            Message::Face(id, digest, face, document) => {
+                let card = self.open_card_mut();
+                if let Some(card) =
+                    card.filter(|card| card.proposal.id == id && card.digest() == digest)
+                {
                     card.face = Some((face, Pager::new(document)));
                 }
             }
@@ -256,9 +263,15 @@ impl State {
             .rows()
             .iter()
             .any(|row| since < row.proposal.due_at() && row.proposal.due_at() <= now);
-        if self.totals.is_some_and(|totals| totals.over_budget < totals.pending)
-            && (crossed || now - since > Period::seconds(30))
-        {
+        let is_due = match self.totals {
+            Some(totals) => {
+                totals.over_budget < totals.pending
+                    && (crossed || now - since > Period::seconds(30))
+            }
+            // The first reading may have failed.
+            None => self.work.watching && now - since > Period::seconds(1),
+        };
+        if is_due {
             self.load_totals();
         }
     }

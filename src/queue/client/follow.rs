@@ -13,6 +13,7 @@ use crate::model::mirrored::{Health, Outage};
 use crate::queue::{Error, Result, Version, api, now};
 
 const ASK_FOR_STATUS: Duration = Duration::from_secs(3);
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Following {
     link: watch::Sender<Link>,
@@ -27,6 +28,8 @@ pub(super) struct Following {
 struct Link {
     version: Option<Version>,
     outage: Option<Outage>,
+    /// It takes calls and does not answer them.
+    is_silent: bool,
 }
 
 impl Following {
@@ -46,7 +49,7 @@ impl Following {
         if debt > ALLOWANCE {
             tokio::time::sleep(debt - ALLOWANCE).await;
         }
-        let Link { version, outage } = &*link.borrow();
+        let Link { version, outage, .. } = &*link.borrow();
         if let Some(outage) = outage {
             return Err(outage.why.clone());
         }
@@ -95,6 +98,34 @@ impl Client {
         });
     }
 
+    /// For a question that a working server answers at once.
+    async fn promptly<T>(&self, question: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(LONGEST_SILENCE, question).await.unwrap_or_else(|_| {
+            let error = self.away(format_args!("is not answering"));
+            self.note_outage(&error);
+            self.following().link.send_modify(|link| link.is_silent = true);
+            Err(error)
+        })
+    }
+
+    /// Ends a call once the server is found silent, so that it cannot hold up a console's other work.
+    pub(super) async fn unless_silent<T>(
+        &self,
+        route: api::Route,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let Some(following) = self.0.following.get() else { return call.await };
+        let mut link = following.link.subscribe();
+        let is_sent = !link.borrow().is_silent;
+        if is_sent {
+            tokio::select! {
+                answer = call => return answer,
+                _ = async { link.wait_for(|link| link.is_silent).await.map(drop) } => {}
+            }
+        }
+        Err(self.silent(route, is_sent, "is not answering"))
+    }
+
     /// Its own health, and then that of the backends that it mirrors.
     pub fn health(&self) -> watch::Receiver<Vec<Health>> {
         let (client, mut link) = (self.clone(), self.following().link.subscribe());
@@ -104,7 +135,7 @@ impl Client {
             let mut heard = status.subscribe();
             let asking = async {
                 loop {
-                    if let Ok(latest) = client.call("", &api::GetStatus {}).await {
+                    if let Ok(latest) = client.own_status().await {
                         status.send_replace(Some(latest));
                     }
                     tokio::time::sleep(ASK_FOR_STATUS / 10).await;
@@ -134,11 +165,17 @@ impl Client {
 
     /// As [`Client::health`], once.
     pub async fn probe(&self) -> Vec<Health> {
-        let status = self.call("", &api::GetStatus {}).await;
+        let status = self.own_status().await;
         let mut all = self.health_from(status.as_ref().ok());
         all[0].outage =
             status.err().map(|error| Outage::continuing(None, error.to_string(), now()));
         all
+    }
+
+    async fn own_status(&self) -> Result<api::Status> {
+        // A keyring may be asking for its password, which is not the server's silence.
+        self.token().await?;
+        self.promptly(self.call("", &api::GetStatus {})).await
     }
 
     fn health_from(&self, status: Option<&api::Status>) -> Vec<Health> {
@@ -182,11 +219,7 @@ impl Client {
         if let Some(Version(last)) = link.borrow().version {
             request = request.header("last-event-id", last);
         }
-        let silent = |_| Err(self.away(format_args!("is not answering")));
-        let response =
-            tokio::time::timeout(Duration::from_secs(10), self.send(api::EVENTS, request))
-                .await
-                .unwrap_or_else(silent)?;
+        let response = self.promptly(self.send(api::EVENTS, request)).await?;
         // The server sends something every fifteen seconds, so a longer silence ends the stream.
         let bytes = futures_util::stream::unfold(response, |mut response| async {
             let bytes =
@@ -208,7 +241,7 @@ impl Client {
                 self.following().stirred.notify_one();
             }
             if let Some(id) = event.id.and_then(|id| id.parse().ok()) {
-                link.send_replace(Link { version: Some(Version(id)), outage: None });
+                link.send_replace(Link { version: Some(Version(id)), ..Link::default() });
                 is_up = true;
             }
         }

@@ -127,12 +127,11 @@ impl Client {
         let request = request.timeout(PATIENCE[usize::from(is_slow)]);
         self.0.open_requests.fetch_add(1, Ordering::Relaxed);
         let _open = Open(&self.0.open_requests);
-        let body = self
-            .send(C::ROUTE, request)
-            .await?
-            .bytes()
-            .await
-            .map_err(|error| self.lost(C::ROUTE, &error))?;
+        let exchange = async {
+            let response = self.send(C::ROUTE, request).await?;
+            response.bytes().await.map_err(|error| self.lost(C::ROUTE, &error))
+        };
+        let body = self.unless_silent(C::ROUTE, exchange).await?;
         let is_large = body.len() > 1 << 20;
         let read = move || serde_json::from_slice(&body).map_err(|error| error.to_string());
         let reply = if is_large {

@@ -49,6 +49,33 @@ fn a_waiting_gate_and_a_console_outlive_a_killed_and_a_stopped_server() {
 }
 
 #[test]
+fn a_server_that_freezes_is_marked_down_and_holds_up_no_other_card() {
+    let (mut team, mut home) = (Team::new(POLICY), Home::with_policy(POLICY));
+    home.variables.push(("TOKEN", team.token("support-1")));
+    let place = ["--kind", "yeanay", "--url", &team.server.url, "--secret-env", "TOKEN"];
+    home.run(&[&["backend", "add", "team"][..], &place].concat()).expect(0, "");
+    team.api("agent").propose(&refund(100));
+    let console = home.console(&[]);
+    console.wait_for("Refund 100");
+    console.press("\r", "· you");
+    let local = home.propose(&refund(200));
+    console.wait_for("2 pending");
+
+    team.server.process.signal(Signal::STOP);
+    let (lines, list) = (home.console(&["--plain"]), home.spawn(&["list"]));
+    // The release of this card's claim gets no answer.
+    console.press("\x1b", "Enter Open").wait_for("team DOWN since");
+    console.wait_for("> Refund 200");
+    console.press("\r", "a Approve").press("a", "1 Approve this action").press("1", "0 pending");
+    assert_eq!(home.show(&local)["state"], "approved");
+    lines.hear("team is down: the server team is not answering");
+    list.finish().expect(1, "team is DOWN");
+
+    team.server.process.signal(Signal::CONT);
+    console.wait_for("> Refund 100");
+}
+
+#[test]
 fn a_command_that_outlasts_the_lease_is_still_executing() {
     let team = Team::new("actions: {shell.exec: {mode: auto}, demo.call: {expires_in: 7s}}");
     let agent = team.client("agent");
