@@ -17,6 +17,8 @@ pub async fn run(home: &Home, path: &Path) -> Result<Exit> {
         Some("YEANAY_DATABASE is set; back PostgreSQL up with pg_dump".to_owned())
     } else if !home.data.join("queue.db").exists() {
         Some(format!("there is no queue in {}; check YEANAY_HOME", home.data.display()))
+    } else if !std::path::absolute(path)?.with_file_name("").is_dir() {
+        Some(format!("the folder of {} does not exist; make it first", path.display()))
     } else {
         path.exists().then(|| format!("{} exists; name a new file", path.display()))
     };

@@ -16,6 +16,10 @@ pub enum Error {
     Disk(String),
     #[error("the database is damaged ({0}); restore it from a backup")]
     Damaged(String),
+    #[error(
+        "the database was removed or replaced while it was open; restart the program that uses it"
+    )]
+    Replaced,
     #[error("the database has format {found} and this yeanay reads up to {known}; upgrade yeanay")]
     TooNew { found: i64, known: usize },
     #[error(

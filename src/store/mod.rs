@@ -38,6 +38,8 @@ const LONGEST_SCRUB: Duration = Duration::from_secs(600);
 /// Safe to use from many tasks and many processes at once.
 pub struct Store {
     database: Database,
+    /// The file that was opened.
+    inode: Option<u64>,
     pool: AnyPool,
     mask_key: MaskKey,
     /// This process's writers queue here, in order, and not on the database's lock.
@@ -160,6 +162,11 @@ impl Database {
             Self::Postgres(_) => &postgres::DIALECT,
         }
     }
+
+    fn inode(&self) -> Option<u64> {
+        let Self::Sqlite(path) = self else { return None };
+        sqlite::inode(path)
+    }
 }
 
 impl Store {
@@ -176,7 +183,13 @@ impl Store {
             sqlx::query_scalar("SELECT mask_key FROM head").fetch_one(&mut *connection).await?;
         // Dropped, it would come back only after the next query had opened a second one.
         connection.return_to_pool().await;
-        Ok(Self { database, pool, mask_key: MaskKey(fixed(key)?), turn: Arc::default() })
+        Ok(Self {
+            inode: database.inode(),
+            database,
+            pool,
+            mask_key: MaskKey(fixed(key)?),
+            turn: Arc::default(),
+        })
     }
 
     /// `None` if the database cannot tell of commits itself.
@@ -196,8 +209,14 @@ impl Store {
         &self.mask_key
     }
 
+    /// SQLite would go on with a file that has been removed, and all that it wrote would be lost.
+    fn expect_same_file(&self) -> Result<()> {
+        if self.database.inode() == self.inode { Ok(()) } else { Err(Error::Replaced) }
+    }
+
     /// One consistent view. It blocks no writer.
     pub async fn read(&self) -> Result<Snapshot> {
+        self.expect_same_file()?;
         let dialect = self.database.dialect();
         Ok(Snapshot { tx: self.pool.begin_with(dialect.begin_read).await?, dialect })
     }
@@ -209,6 +228,7 @@ impl Store {
             tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
         let (dialect, patient_until) = (self.database.dialect(), Instant::now() + LONGEST_SCRUB);
         loop {
+            self.expect_same_file()?;
             let begun = self.pool.begin_with(dialect.begin_write).await;
             match begun.map_err(Error::from) {
                 Err(Error::Locked)

@@ -2,12 +2,13 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor as _};
 
-use super::{Dialect, Result, migrate};
+use super::{Dialect, Error, Result, migrate};
 
 pub const DIALECT: Dialect = Dialect {
     begin_read: "BEGIN",
@@ -29,6 +30,11 @@ pub async fn open(path: &Path) -> Result<AnyPool> {
     connect(path).await
 }
 
+/// Which file the path names now.
+pub fn inode(path: &Path) -> Option<u64> {
+    Some(path.metadata().ok()?.ino())
+}
+
 /// It locks the folder meanwhile, which tells writers that the wait will end.
 pub async fn scrub(pool: &AnyPool, path: &Path) -> Result<()> {
     let folder = File::open(path.with_file_name(""))?;
@@ -36,7 +42,7 @@ pub async fn scrub(pool: &AnyPool, path: &Path) -> Result<()> {
     pool.execute("VACUUM").await?;
     let (busy, _, _): (i64, i64, i64) =
         sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(pool).await?;
-    if busy == 0 { Ok(()) } else { Err(super::Error::Unscrubbed) }
+    if busy == 0 { Ok(()) } else { Err(Error::Unscrubbed) }
 }
 
 pub fn is_being_scrubbed(path: &Path) -> bool {
@@ -72,7 +78,7 @@ async fn create(path: &Path) -> Result<()> {
         let mut tx = pool.begin().await?;
         migrate::create(&mut tx, &DIALECT).await?;
         tx.commit().await?;
-        Ok::<_, super::Error>(pool.execute("PRAGMA journal_mode = WAL").await?)
+        Ok::<_, Error>(pool.execute("PRAGMA journal_mode = WAL").await?)
     }
     .await;
     pool.close().await;
@@ -92,7 +98,13 @@ async fn connect(path: &Path) -> Result<AnyPool> {
         .idle_timeout(None)
         .max_lifetime(None)
         .after_connect(|connection, _| {
-            Box::pin(async { connection.execute(PRAGMAS).await.map(drop) })
+            Box::pin(async {
+                match connection.execute(PRAGMAS).await.map_err(Error::from) {
+                    // The pool would retry for half a minute and hide the cause. The first query tells it.
+                    Ok(_) | Err(Error::Damaged(_)) => Ok(()),
+                    Err(other) => Err(io::Error::other(other).into()),
+                }
+            })
         });
     Ok(options.connect(&format!("sqlite://{}", url.path())).await?)
 }

@@ -268,6 +268,28 @@ async fn a_newer_format_is_left_alone() {
 }
 
 #[test]
+fn a_database_that_is_cut_short_is_called_damaged() {
+    let home = Home::new();
+    home.run_with(&["propose", "-"], many(300)).expect(0, "");
+    home.run(&["backup", "nowhere/copy.db"]).expect(2, "does not exist");
+    home.run(&["backup", "copy.db"]).expect(0, "");
+    let whole = std::fs::read(home.path("copy.db")).unwrap();
+    std::fs::remove_dir_all(home.path("data")).unwrap();
+    std::fs::create_dir(home.path("data")).unwrap();
+    std::fs::write(home.path("data/queue.db"), &whole[..whole.len() / 2]).unwrap();
+    home.run(&["list"]).expect(1, "the database is damaged");
+}
+
+#[test]
+fn a_server_whose_database_is_replaced_acknowledges_nothing_more() {
+    let team = crate::support::team::Team::new("actions: {}");
+    let agent = team.client("agent");
+    team.home.run(&["backup", "copy.db"]).expect(0, "");
+    std::fs::rename(team.home.path("copy.db"), team.home.path("data/queue.db")).unwrap();
+    agent.run_with(&["propose", "-"], many(1)).expect(1, "removed or replaced");
+}
+
+#[test]
 fn the_data_is_owner_only() {
     let home = Home::new();
     let _gate = home.spawn(&["run", "--", "true"]);
