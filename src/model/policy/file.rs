@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::condition::{Condition, Pointer};
 use super::schema::Schema;
@@ -66,18 +66,24 @@ pub struct Group {
 pub struct Rules {
     pub mode: Mode,
     pub class: Option<String>,
+    #[serde(deserialize_with = "not_blank")]
     pub card: Option<Kind>,
     pub effect: Option<String>,
     #[schemars(with = "Option<serde_json::Value>")]
+    #[serde(deserialize_with = "not_blank")]
     pub schema: Option<Schema>,
     pub require: Vec<String>,
+    #[serde(deserialize_with = "not_blank")]
     pub editable: Option<Vec<Pointer>>,
+    #[serde(deserialize_with = "not_blank")]
     pub commands: Option<Vec<CommandPattern>>,
+    #[serde(deserialize_with = "not_blank")]
     pub max_targets: Option<usize>,
     pub refuse_if: Vec<Condition>,
     pub second_reviewer_if: Vec<Condition>,
     pub review_if: Vec<Condition>,
     pub checks: Vec<String>,
+    #[serde(deserialize_with = "not_blank")]
     pub auto_limit: Option<AutoLimit>,
     pub rollback: Option<String>,
     pub budget: Option<Period>,
@@ -91,6 +97,14 @@ pub struct Rules {
     pub escalate_to: Vec<String>,
     /// People, and never groups: emergency access is individual.
     pub break_glass: Vec<String>,
+}
+
+/// A limit whose value was left out, or commented out, must not pass for no limit.
+fn not_blank<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    let blank = || de::Error::custom("this key has no value; give it one, or remove the key");
+    Option::deserialize(input)?.map(Some).ok_or_else(blank)
 }
 
 pub fn file_schema() -> schemars::Schema {
@@ -114,7 +128,9 @@ impl Rules {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AutoLimit {
+    #[serde(default, deserialize_with = "not_blank")]
     pub count: Option<u64>,
+    #[serde(default, deserialize_with = "not_blank")]
     pub sum: Option<SumLimit>,
     pub per: Period,
 }

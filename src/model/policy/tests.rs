@@ -250,6 +250,17 @@ fn padding_past_the_analysis_cannot_make_a_forbidden_command_automatic() {
 }
 
 #[test]
+fn a_limit_that_is_left_blank_is_not_taken_for_no_limit() {
+    for key in ["card", "schema", "editable", "commands", "max_targets", "auto_limit"] {
+        let text = format!("actions:\n  t:\n    {key}:\n      # later\n    mode: auto\n");
+        let error = parse(&text).unwrap_err().0;
+        assert!(error.contains("has no value") && error.contains("line 3"), "{error}");
+    }
+    let half = "actions: {t: {auto_limit: {count: , sum: {field: /n, max: 5}, per: 1h}}}";
+    assert!(parse(half).unwrap_err().0.contains("has no value"));
+}
+
+#[test]
 fn one_name_where_a_list_belongs_says_so() {
     let error = Policy::parse("actions: {t: {owners: dba}}", |_| Err(String::new())).unwrap_err().0;
     assert!(error.starts_with("expected a list such as [a, b] at line 1"), "{error}");
