@@ -121,7 +121,12 @@ impl FromStr for Period {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // Lower case first: humantime reads `10M` as ten months.
+        if units(text).eq(["M"]) {
+            return Err(Invalid(format!(
+                "the M in {text:?} could be minutes or months; write min or months"
+            )));
+        }
+        // Lower case first: humantime reads the M of `1H30M` as months.
         let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok();
         parsed
             .and_then(|duration| i64::try_from(duration.as_millis()).ok())
@@ -130,10 +135,14 @@ impl FromStr for Period {
             .ok_or_else(|| {
                 Invalid(format!(
                     "{text:?} is not a length of time above zero and within ten years; \
-                     write it with a unit, like 90s, 10m or 4h"
+                     write it with a unit, like 90s, 10m, 4h or 7d"
                 ))
             })
     }
+}
+
+fn units(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphabetic()).filter(|unit| !unit.is_empty())
 }
 
 impl fmt::Display for Retention {
@@ -145,15 +154,17 @@ impl fmt::Display for Retention {
 impl FromStr for Retention {
     type Err = Invalid;
 
-    /// Refuses a bare `m`: to take six months for six minutes would erase nearly everything.
+    /// To take six months for six minutes would erase nearly everything.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
-            return Err(Invalid(format!(
-                "the m in {text:?} could be months or minutes, and erasing is for good; \
-                 write months or min"
-            )));
-        }
-        Ok(Self { period: text.parse()?, written: text.trim().into() })
+        let could_be_months =
+            units(&text.to_ascii_lowercase()).any(|unit| ["m", "ms"].contains(&unit));
+        let period = text.parse().ok().filter(|_| !could_be_months).ok_or_else(|| {
+            Invalid(format!(
+                "{text:?} is not a length of time within ten years that can be read only one way; \
+                 write it like 90d, 6months or 30min"
+            ))
+        })?;
+        Ok(Self { period, written: text.trim().into() })
     }
 }
 
@@ -176,20 +187,20 @@ mod tests {
 
     #[test]
     fn periods_need_a_unit_and_ignore_case() {
-        for text in ["90m", "90M", "1h30m", "1.5h", "1 hour 30 minutes"] {
+        for text in ["90m", "90MIN", "1H30M", "1.5h", "1 hour 30 minutes"] {
             assert_eq!(text.parse(), Ok(Period::minutes(90)), "{text}");
         }
-        for text in ["90", "0s", "-1m", "100years"] {
+        for text in ["90", "90M", "0s", "-1m", "100years"] {
             assert!(text.parse::<Period>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn a_retention_says_whether_it_means_months_or_minutes() {
-        for text in ["6m", "6M", "6 m", "1y6m", "1m 2d"] {
+        for text in ["6m", "6M", "6 m", "6ms", "1y6m", "1m 2d"] {
             assert!(text.parse::<Retention>().is_err(), "{text}");
         }
-        for (text, whole_days) in [("6min", 0), ("5ms", 0), ("90d", 90), ("6 Months", 182)] {
+        for (text, whole_days) in [("6min", 0), ("5msec", 0), ("90d", 90), ("6 Months", 182)] {
             let retention: Retention = text.parse().unwrap();
             assert_eq!(retention.period.0 / Period::minutes(24 * 60).0, whole_days, "{text}");
             assert_eq!(retention.to_string(), text);

@@ -201,10 +201,10 @@ fn retention_erases_what_has_ended_and_nothing_else() {
     let (home, _) = with_history();
     home.run(&["audit", "purge"]).expect(2, "set retention");
     home.run(&["audit", "purge", "--older-than", "1h"]).expect(0, "0 proposals");
-    home.run(&["audit", "purge", "--older-than", "6m"]).expect(2, "months or minutes");
+    home.run(&["audit", "purge", "--older-than", "6m"]).expect(2, "like 90d, 6months");
     home.write("config.toml", "retention = \"6M\"");
-    home.run(&["audit", "purge"]).expect(2, "months or minutes");
-    home.write("config.toml", "retention = \"1ms\"");
+    home.run(&["audit", "purge"]).expect(2, "like 90d, 6months");
+    home.write("config.toml", "retention = \"1msec\"");
     let _console = home.console(&[]);
     crate::support::eventually("the contents gone", || {
         (!home.stored().contains("receipt 77")).then_some(())

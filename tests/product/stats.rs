@@ -71,6 +71,7 @@ fn a_bad_record_is_named_by_its_line_and_gives_no_figures() {
         (example().replace("\"req-3\",", "\"req-3\""), "line 3: expected"),
         ("action_class;decision\na;allow".into(), "line 1: there is no action_class column"),
         ("action_class,decision\na,allow\na,b,allow".into(), "line 3: it has 3 cells"),
+        ("action_class,budget_seconds\na,-5".into(), "line 2: budget_seconds must be above"),
     ] {
         home.write("in", records);
         assert_eq!(
@@ -78,6 +79,8 @@ fn a_bad_record_is_named_by_its_line_and_gives_no_figures() {
             ""
         );
     }
+    home.write("in", example().replace("decided_at", "resolved_at"));
+    home.run(&["stats", "--from", "in", "--check"]).expect(2, "in: no decision has decided_at");
 }
 
 #[test]

@@ -103,7 +103,13 @@ async fn perform(home: &Home, queue: &dyn Queue, command: AuditCommand) -> Resul
             let retention =
                 older_than.or(home.config()?.retention.filter(|_| home.server.is_none()));
             let retention = retention.ok_or_else(|| {
-                Invalid("give an ID or --older-than, or set retention in config.toml".into())
+                Invalid(match home.server {
+                    Some(_) => {
+                        "give an ID or --older-than; a server keeps to its own retention by itself"
+                            .into()
+                    }
+                    None => "give an ID or --older-than, or set retention in config.toml".into(),
+                })
             })?;
             writeln!(
                 out,

@@ -10,7 +10,7 @@ use crate::cli::home::file_error;
 use crate::model::Invalid;
 use crate::model::action::id_text;
 use crate::model::latency::record::Record;
-use crate::model::latency::{Laps, Report, Scope, Tally};
+use crate::model::latency::{Ending, Laps, Report, Scope, Tally};
 use crate::model::time::Period;
 
 /// Small enough that looking through a batch's groups stays quick.
@@ -26,10 +26,13 @@ pub fn read(
         .map_err(|error| file_error(path, &error))?;
     let text = text.trim_start_matches('\u{feff}');
     let (mut tally, mut batch, mut names) = (Tally::new(scope), Laps::default(), Vec::new());
-    let (mut records, mut timed) = (0, false);
+    // Whether any record has that time, once one should have.
+    let (mut has_starts, mut has_ends) = (None, None);
     let mut add = |record: Record| {
         let (lap, group) = record.read(&budget).map_err(|Invalid(problem)| problem)?;
-        (records, timed) = (records + 1, timed || lap.start().is_some());
+        has_starts = has_starts.max(Some(lap.start().is_some()));
+        let is_decided = matches!(lap.ending, Ending::Allow | Ending::Deny);
+        has_ends = has_ends.max(is_decided.then(|| lap.times[3].is_some()));
         let reviewer = record.reviewer.as_deref().filter(|name| !name.is_empty());
         batch.set(batch.first + batch.laps.len() as i64, lap, group, reviewer);
         names.extend(scope.in_depth.then(|| {
@@ -48,11 +51,16 @@ pub fn read(
         csv(text, &mut add)
     };
     read.map_err(|(line, problem)| Invalid(format!("{}, line {line}: {problem}", path.display())))?;
-    if records > 0 && !timed {
-        return Err(Invalid(format!(
-            "{}: no record has created_at or presented_at; check the names of its fields",
-            path.display()
-        )));
+    for (has_some, lack) in [
+        (has_starts, "record has created_at or presented_at"),
+        (has_ends, "decision has decided_at"),
+    ] {
+        if has_some == Some(false) {
+            return Err(Invalid(format!(
+                "{}: no {lack}; check the names of its fields",
+                path.display()
+            )));
+        }
     }
     tally.add(&batch);
     let mut report = tally.finish();

@@ -133,10 +133,10 @@ impl Record {
             .map(|mark| mark.parse().map(Mark::bit));
         let marks =
             marks.collect::<Result<Vec<_>, _>>()?.into_iter().fold(0, |all, mark| all | mark);
-        let own_budget = self
-            .budget_seconds
-            .map(|seconds| Period((seconds * 1000.0) as i64))
-            .filter(|budget| budget.0 > 0);
+        let own_budget = self.budget_seconds.map(|seconds| Period((seconds * 1000.0) as i64));
+        if own_budget.is_some_and(|budget| budget.0 <= 0) {
+            return Err(Invalid("budget_seconds must be above zero, or left empty".into()));
+        }
         let group = Group {
             class: class.to_owned(),
             action_type: given(&self.action_type).unwrap_or(class).to_owned(),
