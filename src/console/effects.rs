@@ -1,5 +1,6 @@
 //! Carries out effects in the background. Each result comes back as a message.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::message::{Change, Control, Effect, Intervention, Message};
+use super::message::{Change, Control, Effect, Intervention, Message, undecided};
 use super::state::Face;
 use crate::card::clock::Clock;
 use crate::card::text::count;
@@ -152,7 +153,8 @@ impl Effects {
 
     /// Waits for the changes already asked for, until Ctrl-C: a decision must not be lost to a quick quit.
     /// A release is not worth a long wait, since the claim ends with this process.
-    pub async fn finish(mut self) {
+    /// It fails if a decision did, with no screen left to say so.
+    pub async fn finish(mut self, mut messages: UnboundedReceiver<Message>) -> io::Result<()> {
         self.reads.shutdown().await;
         drop(self.changes);
         let changes = async {
@@ -163,6 +165,17 @@ impl Effects {
         tokio::select! { () = changes => {}, _ = tokio::signal::ctrl_c() => {} }
         drop(self.open);
         while self.errands.join_next().await.is_some() {}
+        let failure =
+            std::iter::from_fn(|| messages.try_recv().ok()).find_map(|message| match message {
+                Message::Done(change, Err(error)) if change.is_decision() => {
+                    Some(undecided(&error))
+                }
+                _ => None,
+            });
+        let is_cut_short = Arc::strong_count(&self.asked_for) > 1;
+        let unheard = is_cut_short
+            .then(|| "your last change had no answer yet; check it with `yeanay list`".into());
+        failure.or(unheard).map_or(Ok(()), |problem| Err(io::Error::other(problem)))
     }
 }
 

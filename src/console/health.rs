@@ -16,8 +16,7 @@ pub enum Brevity {
 }
 
 pub fn summary(state: &State, brevity: Brevity) -> Text {
-    let queue =
-        (state.outage.is_some(), status(state, &state.settings.queue, state.outage.as_ref(), true));
+    let queue = (state.outage.is_some() || !has_answered(state), queue_status(state));
     let backends = state.backends.iter().map(|health| {
         let Health { name, outage, listed, unconfirmed, troubles, oversight, .. } = health;
         let mut text = status(state, name, outage.as_ref(), *listed);
@@ -58,6 +57,14 @@ pub fn summary(state: &State, brevity: Brevity) -> Text {
     }
 }
 
+fn has_answered(state: &State) -> bool {
+    state.list.page.is_some() || state.totals.is_some()
+}
+
+fn queue_status(state: &State) -> Text {
+    status(state, &state.settings.queue, state.outage.as_ref(), has_answered(state))
+}
+
 fn status(state: &State, name: &str, outage: Option<&Outage>, listed: bool) -> Text {
     match outage {
         Some(outage) => {
@@ -87,7 +94,10 @@ pub fn doubt(state: &State) -> Option<Text> {
 /// One paragraph for each thing to know.
 pub fn report(state: &State) -> Vec<Text> {
     if state.backends.is_empty() {
-        return vec!["There are no backends. Add one with `yeanay backend add`.".into()];
+        return vec![match state.settings.queue == super::LOCAL {
+            true => "There are no backends. Add one with `yeanay backend add`.".into(),
+            false => queue_status(state).quiet(" (team server)"),
+        }];
     }
     let mut lines = Vec::new();
     for Health { name, product, listed, outage, unconfirmed, troubles, oversight } in

@@ -19,7 +19,7 @@ use crate::model::proposal::Proposal;
 use crate::model::team::Whose;
 use crate::model::time::Period;
 use crate::queue::{
-    Cursor, Detail, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
+    Cursor, Detail, Error, Moment, Page, Preview, Query, Rejection, Result, Totals, Version, View,
 };
 
 #[derive(Debug)]
@@ -195,4 +195,24 @@ pub enum Control {
     Redraw,
     Suspend,
     Quit,
+}
+
+impl Change {
+    pub fn is_decision(&self) -> bool {
+        matches!(
+            self,
+            Self::Approve(_)
+                | Self::Reject(..)
+                | Self::BreakGlass(..)
+                | Self::CloseRetrospective { .. }
+        )
+    }
+}
+
+/// What to say of a decision that failed.
+pub fn undecided(error: &Error) -> String {
+    match error {
+        Error::Unanswered(_) => format!("Perhaps not decided: {error}"),
+        _ => format!("Not decided: {error}"),
+    }
 }

@@ -80,6 +80,13 @@ pub struct State {
     pub(super) effects: Vec<Effect>,
 }
 
+/// A decision that was sent and not answered.
+#[derive(Debug)]
+pub struct Doubt {
+    pub before: Proposal,
+    pub told_to_wait: bool,
+}
+
 /// What has been asked for and has not come back, so that nothing is asked twice.
 #[derive(Debug, Default)]
 pub struct Work {
@@ -95,6 +102,7 @@ pub struct Work {
     pub claiming: bool,
     /// Who held the card when its takeover was asked for.
     pub taking_from: Option<String>,
+    pub doubt: Option<Doubt>,
     pub totals_at: Time,
     pub news: News,
     pub announced_at: Time,

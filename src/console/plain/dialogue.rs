@@ -236,7 +236,13 @@ impl Dialogue {
             };
             format!("{before} The list is renumbered; 1 opens: {}", row.proposal.headline.effect)
         });
-        format!("{}{}", reading::totals(state), next.unwrap_or_default())
+        let is_filtered = !state.list.filter.text().is_empty();
+        let otherwise = if is_filtered {
+            " Nothing else matches the filter; type back to clear it."
+        } else {
+            ""
+        };
+        format!("{}{}", reading::totals(state), next.as_deref().unwrap_or(otherwise))
     }
 
     fn number_from(&mut self, state: &State, first: usize) {

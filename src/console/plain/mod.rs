@@ -111,8 +111,7 @@ pub async fn run(
     };
     let ended = ended.await;
     drop(console.keyboard);
-    console.effects.finish().await;
-    ended
+    console.effects.finish(messages).await.and(ended)
 }
 
 impl Console {

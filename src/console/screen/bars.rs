@@ -92,6 +92,7 @@ fn matches(total: usize) -> String {
 fn layer_controls(layer: &Layer) -> Vec<(Intent, &'static str)> {
     let cancel = (Intent::Back, "Cancel");
     match layer {
+        Layer::Menu(menu) if menu.phase == Phase::Sending => Vec::new(),
         Layer::Menu(menu) if matches!(menu.focus, MenuFocus::Message | MenuFocus::Note) => {
             vec![
                 (

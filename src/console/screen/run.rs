@@ -109,8 +109,7 @@ pub async fn run(
     };
     let ended = ended.await;
     drop(console.terminal);
-    console.effects.finish().await;
-    ended
+    console.effects.finish(messages).await.and(ended)
 }
 
 fn stop_self() -> rustix::io::Result<()> {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::console::message::Order;
+use crate::queue::Error;
 
 const PAGES: fn(&Message) -> bool = |answer| matches!(answer, Message::Page(..));
 
@@ -70,6 +71,27 @@ fn a_slow_view_does_not_land_on_another_card_with_the_same_action() {
     let mut rig = Rig::new(vec![call("alpha"), twin], 120, 40);
     rig.delay(|answer| matches!(answer, Message::Face(..))).press("enter v esc j enter").deliver();
     assert!(rig.state.open_card().unwrap().face.is_none());
+}
+
+#[test]
+fn a_decision_that_had_no_answer_is_followed_until_its_outcome_is_known() {
+    let mut rig = three();
+    rig.answers_changes = false;
+    rig.press("enter a 1").shows("sending").hides("Cancel");
+    rig.send(Message::Done(rig.changes[0].clone(), Err(Error::Unanswered("silence".into()))));
+    rig.wait(0).shows("Perhaps not decided: silence").press("esc j").queue_changed();
+    rig.shows("has not arrived, so this still waits: Call t with name \"alpha\"");
+    rig.press("j").queue_changed();
+    rig.hides("has not arrived").queue[0].proposal.state = Stage::Approved;
+    rig.queue_changed();
+    rig.shows("\"alpha\". It is approved");
+}
+
+#[test]
+fn a_queue_is_not_ok_before_it_has_answered() {
+    let mut rig = three();
+    (rig.state.list.page, rig.state.totals) = (None, None);
+    rig.wait(0).shows("local loading");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::card::document::Tone;
 use crate::console::field::Field;
 use crate::console::intent::Intent;
 use crate::console::keymap::Key;
-use crate::console::message::{Change, Effect};
+use crate::console::message::{Change, Effect, undecided};
 use crate::console::state::{CardView, Layer, Menu, MenuFocus, Phase, State};
 use crate::model::proposal::{Proposal, RejectReason, State as Stage};
 use crate::model::time::Period;
@@ -283,14 +283,13 @@ impl State {
                 // The refusal may rest on a policy newer than the card.
                 let is_away = matches!(error, Error::Unavailable(_) | Error::Unanswered(_));
                 self.card.iter_mut().for_each(|card| card.outdated |= !is_away);
-                let outcome = if matches!(error, Error::Unanswered(_)) {
-                    "Perhaps not decided"
-                } else {
-                    "Not decided"
-                };
-                return self.say(Tone::Danger, format!("{outcome}: {error}"));
+                if matches!(error, Error::Unanswered(_)) {
+                    self.doubt_decision();
+                }
+                return self.say(Tone::Danger, undecided(&error));
             }
         };
+        self.work.doubt.take_if(|doubt| doubt.before.id == proposal.id);
         if proposal.state == Stage::Pending {
             let (digest, effect) = (proposal.digest.short(), &proposal.headline.effect);
             self.say(

@@ -3,6 +3,7 @@
 mod backends;
 mod card;
 mod claim;
+mod doubt;
 mod edit;
 mod keys;
 pub(super) mod latency;
@@ -68,6 +69,7 @@ impl State {
                 }
             }
             Message::Proposal(proposal) => {
+                self.settle_doubt(&proposal);
                 self.follow_delivery(&proposal);
                 self.proposal_changed(*proposal);
             }
@@ -81,7 +83,8 @@ impl State {
             }
             Message::Previewed(assignments, preview) => self.previewed(&assignments, preview),
             Message::Latency(scope, report) => self.latency_loaded(scope, report),
-            Message::Done(Change::Release | Change::OpenRaw, _) => {}
+            Message::Done(Change::Release, _) => self.list.refresh(),
+            Message::Done(Change::OpenRaw, _) => {}
             Message::Done(Change::Claim { .. }, result) => self.claimed(result),
             Message::Colleagues(id, names) => self.colleagues_loaded(&id, names),
             Message::Done(Change::HandOver { to, .. }, result) => self.handed_over(&to, result),
@@ -233,6 +236,7 @@ impl State {
         self.load_latency(true);
         self.work.failed_card = None;
         let watched = self.card.iter().map(|card| &card.proposal).chain(&self.deliveries);
+        let watched = watched.chain(self.work.doubt.iter().map(|doubt| &doubt.before));
         self.effects.extend(watched.map(|proposal| Effect::LoadProposal(proposal.id.clone())));
     }
 

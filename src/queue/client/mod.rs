@@ -309,7 +309,7 @@ impl Client {
     fn silent(&self, route: Route, may_have_arrived: bool, what: &str) -> Error {
         let away = self.away(format_args!("{what}"));
         match may_have_arrived && route.is_change() {
-            true => Error::Unanswered(format!("{away}; it may have taken this first")),
+            true => Error::Unanswered(format!("{away}; the change may have reached it")),
             false => away,
         }
     }

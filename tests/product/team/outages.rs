@@ -76,6 +76,20 @@ fn a_server_that_freezes_is_marked_down_and_holds_up_no_other_card() {
 }
 
 #[test]
+fn a_console_that_ends_before_its_decision_is_answered_says_so() {
+    let mut team = Team::new(POLICY);
+    team.api("agent").propose(&refund(100));
+    let person = team.client("support-1");
+    let mut console = person.console(&[]);
+    console.wait_for("Refund 100");
+    console.press("\r", "· you").press("a", "1 Approve this action");
+    team.server.process.signal(Signal::STOP);
+    console.press("1", "sending").signal(Signal::TERM);
+    assert_eq!(console.exit_code(), 1);
+    console.hear("Perhaps not decided: the server");
+}
+
+#[test]
 fn a_command_that_outlasts_the_lease_is_still_executing() {
     let team = Team::new("actions: {shell.exec: {mode: auto}, demo.call: {expires_in: 7s}}");
     let agent = team.client("agent");
