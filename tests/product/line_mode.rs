@@ -140,6 +140,19 @@ fn numbers_stay_with_the_rows_that_were_listed() {
 }
 
 #[test]
+fn a_filter_with_nothing_left_in_it_says_so() {
+    let home = Home::new();
+    for name in ["alpha", "omega"] {
+        home.propose(&call(json!({ "name": name })));
+    }
+    let console = home.console(&["--plain"]);
+    expect(&console, "search omega", &["Filter: 1 match"]);
+    expect(&console, "1", &["omega"]);
+    expect(&console, "approve", &["1. Approve"]);
+    expect(&console, "1", &["Approved", "Nothing else matches the filter"]);
+}
+
+#[test]
 fn a_diff_is_told_in_words_and_moved_through_by_file_hunk_and_page() {
     let home = Home::new();
     let long: String = (0..200).map(|line| format!("+row {line}\n")).collect();

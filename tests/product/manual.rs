@@ -232,6 +232,9 @@ fn completions_man_pages_and_help_cover_the_commands() {
     home.write("completions", home.run(&["completions", "bash"]).stdout);
     let script = "source completions; COMP_WORDS=(yeanay vault unl); COMP_CWORD=2; _yeanay yeanay unl vault; echo $COMPREPLY";
     Background::start(home.program("bash", &["-c", script])).finish().expect(0, "unlock");
+    let script = "source completions; COMP_WORDS=(yeanay reject x --reason un); COMP_CWORD=4; _yeanay yeanay un --reason; echo ${COMPREPLY[*]}";
+    let offered = Background::start(home.program("bash", &["-c", script])).finish();
+    offered.expect(0, "unexpected_scope unsafe_timing");
     home.run(&["man", "pages"]).expect(0, "yeanay.1");
     assert!(home.read("pages/yeanay-vault-add.1").contains("yeanay vault add billing"));
     home.run(&["reject", "--help"]).expect(0, "Examples:\n  yeanay reject ");

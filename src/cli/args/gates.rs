@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::words::OneOf;
 use crate::gates::Asker;
 use crate::gates::hook::{DIALECTS, Dialect};
 use crate::model::time::Period;
-use crate::model::{Invalid, keyword};
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
@@ -73,8 +73,7 @@ pub enum HookCommand {
 
 #[derive(Debug, Args)]
 pub struct HookTarget {
-    /// claude, codex or gemini
-    #[arg(value_parser = agent)]
+    #[arg(value_parser = AGENT)]
     pub agent: &'static Dialect,
     /// A settings file other than the user's own, such as a project's
     #[arg(long, value_name = "FILE")]
@@ -110,6 +109,4 @@ pub struct Place {
     pub token_file: Option<PathBuf>,
 }
 
-fn agent(name: &str) -> Result<&'static Dialect, Invalid> {
-    keyword(name, &DIALECTS, |dialect| dialect.name)
-}
+const AGENT: OneOf<&Dialect> = OneOf(&DIALECTS, |dialect| dialect.name);

@@ -5,6 +5,7 @@ mod gates;
 mod records;
 mod team;
 mod vault;
+mod words;
 
 use std::path::PathBuf;
 
@@ -18,6 +19,7 @@ pub use self::vault::{
     Agent, Finding, Http, NewCredential, RetrospectiveCommand, RunsCommand, Ssh, Using,
     VaultCommand,
 };
+use self::words::OneOf;
 use crate::gates::{mcp, run};
 use crate::model::digest::Digest;
 use crate::model::edit::Assignment;
@@ -151,7 +153,7 @@ pub enum Describe {
     Man { folder: PathBuf },
     /// Print the JSON Schema of a kind of file, for an editor
     Schema {
-        /// proposal, policy, config, theme or keymap
+        #[arg(value_parser = OneOf(FileKind::ALL, FileKind::name))]
         file: FileKind,
     },
 }
@@ -221,8 +223,7 @@ pub enum Change {
     /// Reject a proposal
     Reject {
         id: String,
-        /// wrong_target, unexpected_scope, insufficient_evidence, unsafe_timing, recovery_not_credible or policy_conflict
-        #[arg(long, value_name = "CODE")]
+        #[arg(long, value_name = "CODE", value_parser = OneOf(RejectReason::ALL, RejectReason::name))]
         reason: RejectReason,
         /// For the agent
         #[arg(long)]

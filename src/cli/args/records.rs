@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Format;
+use super::words::OneOf;
 use crate::model::keywords;
 use crate::model::time::{Period, Retention};
 
@@ -70,7 +71,7 @@ pub enum AuditCommand {
     /// Record whether you agree with someone else's approval
     Verdict {
         id: String,
-        /// agree or disagree
+        #[arg(value_parser = OneOf(Verdict::ALL, Verdict::name))]
         verdict: Verdict,
         #[arg(long)]
         note: Option<String>,

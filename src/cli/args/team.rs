@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::Format;
+use super::words::OneOf;
 use crate::model::team::Role;
 use crate::model::time::Period;
 
@@ -58,8 +59,7 @@ pub enum TokenCommand {
     /// Issue a token for one person or agent; it alone goes to standard output
     Create {
         name: String,
-        /// agent, attester, monitor, reviewer or admin
-        #[arg(long)]
+        #[arg(long, value_parser = OneOf(Role::ALL, Role::name))]
         role: Role,
         #[arg(long, value_name = "PERIOD", default_value = "90d")]
         expires_in: Period,

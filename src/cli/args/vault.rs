@@ -3,6 +3,7 @@
 use clap::{Args, Subcommand};
 
 use super::Format;
+use super::words::OneOf;
 use crate::model::keywords;
 use crate::model::time::Period;
 
@@ -136,7 +137,7 @@ pub enum RetrospectiveCommand {
     /// Record whether someone else's use of emergency access was justified
     Close {
         id: String,
-        /// justified or unjustified
+        #[arg(value_parser = OneOf(Finding::ALL, Finding::name))]
         finding: Finding,
         /// For reviewers only
         #[arg(long)]
