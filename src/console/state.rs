@@ -102,6 +102,8 @@ pub struct Work {
     pub claiming: bool,
     /// Who held the card when its takeover was asked for.
     pub taking_from: Option<String>,
+    /// The proposal as it stood when the last decision was sent.
+    pub deciding: Option<Proposal>,
     pub doubt: Option<Doubt>,
     pub totals_at: Time,
     pub news: News,

@@ -31,7 +31,7 @@ impl Trail {
         let (earlier, latest) = self.folders.split_at(self.latest);
         let mut reached: Vec<_> = latest.iter().map(|folder| folder.join(&to)).collect();
         // The last `cd` may have failed or been in a subshell, unless this one is the way back from it.
-        if !to.starts_with("..") {
+        if !to.iter().all(|step| step == "..") {
             reached.extend(
                 earlier.iter().map(|folder| folder.join(&to)).filter(|other| exists(other)),
             );

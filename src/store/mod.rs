@@ -227,12 +227,16 @@ impl Store {
         let turn =
             tokio::time::timeout(Duration::from_secs(3), self.turn.clone().lock_owned()).await.ok();
         let (dialect, patient_until) = (self.database.dialect(), Instant::now() + LONGEST_SCRUB);
+        let is_held_up = || Instant::now() < patient_until && self.is_being_scrubbed();
+        // Waiting on the lock takes a connection, and readers need the few that there are.
+        while turn.is_none() && is_held_up() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         loop {
             self.expect_same_file()?;
             let begun = self.pool.begin_with(dialect.begin_write).await;
             match begun.map_err(Error::from) {
-                Err(Error::Locked)
-                    if Instant::now() < patient_until && self.is_being_scrubbed() => {}
+                Err(Error::Locked) if is_held_up() => {}
                 tx => return Writer::new(Snapshot { tx: tx?, dialect }, turn).await,
             }
         }

@@ -48,6 +48,7 @@ impl Store {
     }
 
     pub async fn last_event(&self) -> Result<i64> {
+        self.expect_same_file()?;
         Ok(sqlx::query_scalar("SELECT event_seq FROM head").fetch_one(&self.pool).await?)
     }
 

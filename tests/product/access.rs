@@ -240,6 +240,10 @@ fn learns_why_a_backend_is_down(start: Start) {
     let (home, recover) = (github.home(), github.server.go_down());
     let reviewer = start(&home);
     reviewer.learns("deploys is down");
+    if reviewer.way == Way::Lines {
+        // The first list may have been told before the backend failed.
+        reviewer.terminal.say("list");
+    }
     reviewer.learns("cannot be read");
     reviewer.asks("b", "Backends", "status");
     reviewer.learns("(GitHub)");

@@ -283,10 +283,11 @@ fn a_database_that_is_cut_short_is_called_damaged() {
 #[test]
 fn a_server_whose_database_is_replaced_acknowledges_nothing_more() {
     let team = crate::support::team::Team::new("actions: {}");
-    let agent = team.client("agent");
+    let (agent, mut probe) = (team.client("agent"), team.api("agent"));
     team.home.run(&["backup", "copy.db"]).expect(0, "");
     std::fs::rename(team.home.path("copy.db"), team.home.path("data/queue.db")).unwrap();
     agent.run_with(&["propose", "-"], many(1)).expect(1, "removed or replaced");
+    assert_eq!(probe.get("/ready").0, 503);
 }
 
 #[test]

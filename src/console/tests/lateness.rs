@@ -78,8 +78,13 @@ fn a_decision_that_had_no_answer_is_followed_until_its_outcome_is_known() {
     let mut rig = three();
     rig.answers_changes = false;
     rig.press("enter a 1").shows("sending").hides("Cancel");
+    rig.delay(|answer| matches!(answer, Message::Proposal(_)));
     rig.send(Message::Done(rig.changes[0].clone(), Err(Error::Unanswered("silence".into()))));
-    rig.wait(0).shows("Perhaps not decided: silence").press("esc j").queue_changed();
+    rig.wait(0)
+        .shows("Perhaps not decided: silence")
+        .press("esc j")
+        .delay(|_| false)
+        .queue_changed();
     rig.shows("has not arrived, so this still waits: Call t with name \"alpha\"");
     rig.press("j").queue_changed();
     rig.hides("has not arrived").queue[0].proposal.state = Stage::Approved;

@@ -262,6 +262,7 @@ impl State {
             Phase::Opening(at) if at <= self.clock.now => menu.phase = Phase::Open { drawn: false },
             Phase::Chosen(choice, at) if at <= self.clock.now => {
                 menu.phase = Phase::Sending;
+                self.work.deciding = self.card.as_ref().map(|card| card.proposal.clone());
                 self.effects
                     .extend(menu.change(choice).map(|change| Effect::Change(id.clone(), change)));
             }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{BETWEEN_TRIES, Client};
 use crate::model::audit::Tick;
 use crate::model::mirrored::{Health, Outage};
+use crate::queue::api::Call as _;
 use crate::queue::{Error, Result, Version, api, now};
 
 const ASK_FOR_STATUS: Duration = Duration::from_secs(3);
@@ -114,7 +115,11 @@ impl Client {
         route: api::Route,
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let Some(following) = self.0.following.get() else { return call.await };
+        // A server that is only slow must still hear that its vault is to be locked.
+        let is_vital = route.path == api::LockVault::ROUTE.path;
+        let Some(following) = self.0.following.get().filter(|_| !is_vital) else {
+            return call.await;
+        };
         let mut link = following.link.subscribe();
         let is_sent = !link.borrow().is_silent;
         if is_sent {

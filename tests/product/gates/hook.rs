@@ -254,6 +254,7 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "(cd /tmp) && cd project && cd -P .claude && rm settings.json",
         "cd /tmp; cd; rm policy.yaml",
         "cd project; (cd /tmp); cd .claude; rm settings.json",
+        "cd project; (cd /tmp); cd ../data; rm queue.db",
         "sed -i s/a/b/ ~/policy.yaml",
         "tee $YEANAY_HOME/config.toml",
         "rm -rf project/.claude",

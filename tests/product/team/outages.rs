@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{POLICY, refund, seen};
 use crate::call;
-use crate::support::team::Team;
+use crate::support::team::{LONG_LEASE, Team};
 use crate::support::{Home, text};
 
 #[test]
@@ -77,7 +77,9 @@ fn a_server_that_freezes_is_marked_down_and_holds_up_no_other_card() {
 
 #[test]
 fn a_console_that_ends_before_its_decision_is_answered_says_so() {
-    let mut team = Team::new(POLICY);
+    let home = Home::with_policy(POLICY);
+    home.write("config.toml", LONG_LEASE);
+    let mut team = Team::in_home(home);
     team.api("agent").propose(&refund(100));
     let person = team.client("support-1");
     let mut console = person.console(&[]);
