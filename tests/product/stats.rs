@@ -256,7 +256,7 @@ fn the_latency_screen_leads_from_a_class_to_a_requests_timeline_in_both_modes() 
     console.press("\x1b[C", "Latency last 30d").wait_for("> demo.call");
     console.resize(40, 10);
     console.wait_for("TOTAL p95");
-    console.press("\r", "The slowest requests").press("\r", "timeline").press("G", "proposed");
+    console.press("\r", "The slowest requests").press("\r", "timeline").press("G", "(event ");
     console
         .press("\x1b", "The slowest requests")
         .press("\x1b", "TOTAL p95")
