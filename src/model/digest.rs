@@ -127,19 +127,29 @@ fn write_canonical(value: &Value, out: &mut impl Write) -> io::Result<()> {
 
 fn has_rare_escapes(text: &str) -> bool {
     // No early exit, so that it is vectorised.
-    text.bytes().fold(false, |found, byte| found | ((byte < b' ') & (byte != b'\n')))
+    let is_rare = |byte| (byte < b' ') & (byte != b'\n') & (byte != b'\r') & (byte != b'\t');
+    text.bytes().fold(false, |found, byte| found | is_rare(byte))
 }
 
-/// Skips from one escape to the next. serde_json tests each byte, which was a tenth of opening a large patch.
+/// Takes no branch for an escape. In a patch or embedded JSON, those were a quarter of opening its card.
 fn write_long_string(text: &[u8], out: &mut impl Write) -> io::Result<()> {
-    out.write_all(b"\"")?;
-    let mut written = 0;
-    for at in memchr::memchr3_iter(b'"', b'\\', b'\n', text) {
-        out.write_all(&text[written..at])?;
-        out.write_all(&[b'\\', if text[at] == b'\n' { b'n' } else { text[at] }])?;
-        written = at + 1;
+    const CHUNK: usize = 4096;
+    // Each byte's spelling; the second is zero where one is enough.
+    let mut spellings: [[u8; 2]; 256] = std::array::from_fn(|byte| [byte as u8, 0]);
+    for (byte, letter) in b"\"\\\n\r\t".iter().zip(b"\"\\nrt") {
+        spellings[usize::from(*byte)] = [b'\\', *letter];
     }
-    out.write_all(&text[written..])?;
+    let mut spelt = [0; 2 * CHUNK];
+    out.write_all(b"\"")?;
+    for chunk in text.chunks(CHUNK) {
+        let mut length = 0;
+        for byte in chunk {
+            let spelling = spellings[usize::from(*byte)];
+            spelt[length..length + 2].copy_from_slice(&spelling);
+            length += 1 + usize::from(spelling[1] != 0);
+        }
+        out.write_all(&spelt[..length])?;
+    }
     out.write_all(b"\"")
 }
 
@@ -158,7 +168,7 @@ mod tests {
             (-(1i64 << 53)..=1 << 53).prop_map(Value::from),
             any::<f64>().prop_map(Value::from),
             text().prop_map(Value::from),
-            "[a\"\\\\\n\té]{1,4}".prop_map(|text| Value::from(text.repeat(4100))),
+            "[a\"\\\\\n\r\t\x01é]{1,4}".prop_map(|text| Value::from(text.repeat(4100))),
         ];
         leaf.prop_recursive(4, 40, 6, move |inner| {
             prop_oneof![
