@@ -149,7 +149,7 @@ fn the_console_proposes_a_recovery_from_its_history() {
     console.wait_for("U Recover");
     console.send("U").wait_for("Its inverse is in the queue");
     approve(&home);
-    console.wait_for("Recovered ");
+    console.wait_for("Status       recovered");
     assert_eq!(git(&home, &["diff", "HEAD~2"]), "");
 }
 
