@@ -131,7 +131,7 @@ fn has_rare_escapes(text: &str) -> bool {
     text.bytes().fold(false, |found, byte| found | is_rare(byte))
 }
 
-/// Takes no branch for an escape. In a patch or embedded JSON, those were a quarter of opening its card.
+/// Takes no branch for an escape. In text full of quotes, those are a fifth of the work of opening its card.
 fn write_long_string(text: &[u8], out: &mut impl Write) -> io::Result<()> {
     const CHUNK: usize = 4096;
     // Each byte's spelling; the second is zero where one is enough.

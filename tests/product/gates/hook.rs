@@ -243,6 +243,8 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
     home.write("project/.claude/settings.json", "{}");
     std::os::unix::fs::symlink("policy.yaml", home.path("link")).unwrap();
     let own = binary().display().to_string();
+    // The home, as named from the folder above it.
+    let above = format!("'{}'", home.path("").file_name().unwrap().display());
     for command in [
         "yeanay approve x --digest y",
         "script -qc 'sudo /bin/yeanay reject x' /dev/null",
@@ -255,6 +257,8 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "cd /tmp; cd; rm policy.yaml",
         "cd project; (cd /tmp); cd .claude; rm settings.json",
         "cd project; (cd /tmp); cd ../data; rm queue.db",
+        &format!("(cd /usr/bin); cd ..; rm {above}/policy.yaml"),
+        &format!("cd missing/deeper; cd ..; rm {above}/policy.yaml"),
         "sed -i s/a/b/ ~/policy.yaml",
         "tee $YEANAY_HOME/config.toml",
         "rm -rf project/.claude",
@@ -300,10 +304,7 @@ fn calls_that_would_change_the_gate_or_decide_are_refused() {
         "yeanay approve --help",
         "rm -rf project/build",
         "mv x project",
-        &format!(
-            "cd project && make && cd .. && rm -rf '{}'",
-            home.path("").file_name().unwrap().display()
-        ),
+        &format!("cd project && make && cd .. && rm -rf {above}"),
         &format!("timeout 5 '{own}' list"),
     ] {
         expect_silence(claude(&home, "Bash", json!({"command": command})));
